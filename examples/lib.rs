@@ -1,0 +1,1 @@
+//! Example programs, and the Rust examples of the manual as doctests.

@@ -1,0 +1,113 @@
+//! What is known about a result's columns.
+
+use std::borrow::Cow;
+
+use crate::ValueKind;
+
+/// The name and type of one column. What a driver cannot tell is `None`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ColumnType {
+    name: String,
+    database_type_name: Cow<'static, str>,
+    length: Option<i64>,
+    decimal_size: Option<(i64, i64)>,
+    nullable: Option<bool>,
+    scan_type: Option<ValueKind>,
+    pub(crate) scan_hint: Option<&'static str>,
+}
+
+impl ColumnType {
+    /// The column's name or alias.
+    #[doc(alias = "Name")]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The database's name for the type, such as `"VARCHAR"`; empty if it is not known.
+    #[doc(alias = "DatabaseTypeName")]
+    pub fn database_type_name(&self) -> &str {
+        &self.database_type_name
+    }
+
+    /// The greatest length of a text or binary type; `i64::MAX` if there is no limit.
+    #[doc(alias = "Length")]
+    pub fn length(&self) -> Option<i64> {
+        self.length
+    }
+
+    /// The precision and scale of a decimal type.
+    #[doc(alias = "DecimalSize")]
+    pub fn decimal_size(&self) -> Option<(i64, i64)> {
+        self.decimal_size
+    }
+
+    /// Whether the column may be NULL.
+    #[doc(alias = "Nullable")]
+    pub fn nullable(&self) -> Option<bool> {
+        self.nullable
+    }
+
+    /// The kind of value that the column holds when it is not NULL.
+    #[doc(alias = "ScanType")]
+    pub fn scan_type(&self) -> Option<ValueKind> {
+        self.scan_type
+    }
+}
+
+/// For drivers.
+impl ColumnType {
+    /// A column of which only the name is known.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            database_type_name: Cow::Borrowed(""),
+            length: None,
+            decimal_size: None,
+            nullable: None,
+            scan_type: None,
+            scan_hint: None,
+        }
+    }
+
+    /// Sets the database's name for the type.
+    #[must_use]
+    pub fn with_database_type_name(mut self, name: impl Into<Cow<'static, str>>) -> Self {
+        self.database_type_name = name.into();
+        self
+    }
+
+    /// Sets the greatest length.
+    #[must_use]
+    pub fn with_length(mut self, length: i64) -> Self {
+        self.length = Some(length);
+        self
+    }
+
+    /// Sets the precision and scale.
+    #[must_use]
+    pub fn with_decimal_size(mut self, precision: i64, scale: i64) -> Self {
+        self.decimal_size = Some((precision, scale));
+        self
+    }
+
+    /// Sets whether the column may be NULL.
+    #[must_use]
+    pub fn with_nullable(mut self, nullable: bool) -> Self {
+        self.nullable = Some(nullable);
+        self
+    }
+
+    /// Sets the kind of value that the column holds.
+    #[must_use]
+    pub fn with_scan_type(mut self, kind: ValueKind) -> Self {
+        self.scan_type = Some(kind);
+        self
+    }
+
+    /// Sets advice that is added to this column's scan errors, such as a DSN option to turn on.
+    #[must_use]
+    pub fn with_scan_hint(mut self, hint: &'static str) -> Self {
+        self.scan_hint = Some(hint);
+        self
+    }
+}

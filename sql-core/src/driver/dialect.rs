@@ -1,0 +1,60 @@
+//! What the pool must know of a database's SQL.
+
+/// How a database writes SQL, for rebinding placeholders and for tracing.
+///
+/// A driver starts from `Dialect::default()`, which is standard SQL with `?` placeholders, and
+/// sets the fields that differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Dialect {
+    /// OpenTelemetry's `db.system.name`, such as `"postgresql"`.
+    pub system: &'static str,
+    /// How placeholders are written.
+    pub placeholder: Placeholder,
+    /// The most arguments that one statement may have.
+    pub max_params: usize,
+    /// Array literals such as `{1,2}` can be bound, and `[1:n]` is a subscript.
+    pub arrays: bool,
+    /// A backslash escapes the next character between `'` or `"`.
+    pub backslash_escapes: bool,
+    /// A backslash escapes the next character in `E'...'`.
+    pub escape_strings: bool,
+    /// `$tag$...$tag$` is a string.
+    pub dollar_quotes: bool,
+    /// Backticks quote a name.
+    pub backtick_names: bool,
+    /// Square brackets quote a name.
+    pub bracket_names: bool,
+    /// Block comments nest.
+    pub nested_comments: bool,
+    /// `#` starts a comment, and `--` starts one only before white space.
+    pub hash_comments: bool,
+}
+
+/// How a database writes placeholders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placeholder {
+    /// `?`, filled in order.
+    Question,
+    /// `$1`, `$2` and so on.
+    Dollar,
+}
+
+impl Default for Dialect {
+    fn default() -> Self {
+        Self {
+            system: "other_sql",
+            placeholder: Placeholder::Question,
+            max_params: usize::from(u16::MAX),
+            arrays: false,
+            backslash_escapes: false,
+            escape_strings: false,
+            dollar_quotes: false,
+            backtick_names: false,
+            bracket_names: false,
+            nested_comments: false,
+            hash_comments: false,
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Who holds the pool's connections.
+
+use std::fmt;
+use std::panic::Location;
+use std::time::Duration;
+
+use crate::{Error, Stats};
+
+/// A lent connection, as recorded while [leak detection](crate::DB::set_leak_threshold) is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Holder {
+    /// The call that took the connection.
+    pub location: &'static Location<'static>,
+    /// How long it has been held.
+    pub held_for: Duration,
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} for {:?}", self.location, self.held_for)
+    }
+}
+
+/// What the pool looked like when a caller met the [acquire timeout](crate::DB::set_acquire_timeout).
+#[derive(Clone, Debug)]
+pub struct AcquireTimeout(pub(crate) Box<TimeoutDetails>);
+
+#[derive(Clone, Debug)]
+pub(crate) struct TimeoutDetails {
+    pub(crate) timeout: Duration,
+    pub(crate) stats: Stats,
+    pub(crate) last_dial_error: Option<Error>,
+    pub(crate) holders: Vec<Holder>,
+}
+
+impl AcquireTimeout {
+    /// The pool's counts.
+    pub fn stats(&self) -> &Stats {
+        &self.0.stats
+    }
+
+    /// The error of the latest dial, if it failed.
+    pub fn last_dial_error(&self) -> Option<&Error> {
+        self.0.last_dial_error.as_ref()
+    }
+
+    /// Who held the connections, longest first. Empty unless leak detection is on.
+    pub fn holders(&self) -> &[Holder] {
+        &self.0.holders
+    }
+}
+
+impl fmt::Display for AcquireTimeout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const HOLDERS_SHOWN: usize = 10;
+        let stats = self.stats();
+        write!(
+            f,
+            "sql: no connection within {:?} (max open {}, open {}, in use {}, idle {}, dialing {}, \
+             waiting {})",
+            self.0.timeout,
+            stats.max_open_connections,
+            stats.open_connections,
+            stats.in_use,
+            stats.idle,
+            stats.dialing,
+            stats.waiting,
+        )?;
+        if let Some(error) = self.last_dial_error() {
+            write!(f, "; last dial error: {error}")?;
+        }
+        for holder in self.holders().iter().take(HOLDERS_SHOWN) {
+            write!(f, "; held by {holder}")?;
+        }
+        match self.holders().len().saturating_sub(HOLDERS_SHOWN) {
+            0 => Ok(()),
+            more => write!(f, "; and {more} more"),
+        }
+    }
+}
+
+impl std::error::Error for AcquireTimeout {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.last_dial_error()?)
+    }
+}

@@ -1,0 +1,137 @@
+//! From rows to a program's types.
+
+mod error;
+mod row;
+mod scanner;
+
+use std::any::type_name;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::BuildHasher;
+
+pub use self::error::ScanError;
+pub use self::row::Row;
+pub use self::scanner::Scanner;
+use crate::{BoxError, Result, Value, ValueRef};
+
+/// A type that a whole row converts to: one [`Scanner`], a tuple of them, a `Vec<Value>`, or a map
+/// from column names to values. It may borrow from the row for `'r`.
+#[doc(alias("SliceScan", "MapScan", "StructScan"))]
+pub trait FromRow<'r>: Sized {
+    /// Converts the row.
+    fn from_row(row: &Row<'r>) -> Result<Self>;
+}
+
+/// A [`FromRow`] that borrows nothing, and so can outlive its row.
+pub trait FromRowOwned: for<'r> FromRow<'r> + Send {}
+
+impl<T: for<'r> FromRow<'r> + Send> FromRowOwned for T {}
+
+/// Places that a whole row converts into: `&mut` a [`Scanner`], a tuple of those, or a run-time
+/// list of [`Dest`]s.
+pub trait ScanInto<'r> {
+    /// Converts the row. After an error, earlier targets have already been written, as in Go.
+    fn scan_from(self, row: &Row<'r>) -> Result<()>;
+}
+
+/// A scan target with its type erased, for lists built at run time: `Vec<&mut dyn Dest>`.
+/// Every [`Scanner`] that borrows nothing is one.
+pub trait Dest: Send {
+    /// Converts `value` into this target.
+    fn assign(&mut self, value: ValueRef<'_>) -> Result<(), BoxError>;
+
+    /// The target's type, for error messages.
+    fn type_name(&self) -> &'static str {
+        type_name::<Self>()
+    }
+}
+
+impl<T: for<'r> Scanner<'r> + Send> Dest for T {
+    fn assign(&mut self, value: ValueRef<'_>) -> Result<(), BoxError> {
+        self.scan_in_place(value)
+    }
+}
+
+impl<'r, T: Scanner<'r>> FromRow<'r> for T {
+    #[inline]
+    fn from_row(row: &Row<'r>) -> Result<Self> {
+        row.expect_targets(1)?;
+        row.get(0)
+    }
+}
+
+impl FromRow<'_> for Vec<Value> {
+    fn from_row(row: &Row<'_>) -> Result<Self> {
+        Ok(row.values().map(ValueRef::to_value).collect())
+    }
+}
+
+fn by_name<M: FromIterator<(String, Value)>>(row: &Row<'_>) -> M {
+    let columns = row.column_types().iter().zip(row.values());
+    columns
+        .map(|(column, value)| (column.name().to_owned(), value.to_value()))
+        .collect()
+}
+
+impl<S: BuildHasher + Default> FromRow<'_> for HashMap<String, Value, S> {
+    fn from_row(row: &Row<'_>) -> Result<Self> {
+        Ok(by_name(row))
+    }
+}
+
+impl FromRow<'_> for BTreeMap<String, Value> {
+    fn from_row(row: &Row<'_>) -> Result<Self> {
+        Ok(by_name(row))
+    }
+}
+
+impl<'r, T: Scanner<'r>> ScanInto<'r> for &mut T {
+    fn scan_from(self, row: &Row<'r>) -> Result<()> {
+        (self,).scan_from(row)
+    }
+}
+
+impl ScanInto<'_> for &mut [&mut (dyn Dest + '_)] {
+    fn scan_from(self, row: &Row<'_>) -> Result<()> {
+        row.expect_targets(self.len())?;
+        self.iter_mut().enumerate().try_for_each(|(index, dest)| {
+            row.convert(index, (**dest).type_name(), |value| dest.assign(value))
+        })
+    }
+}
+
+impl ScanInto<'_> for &mut Vec<&mut (dyn Dest + '_)> {
+    fn scan_from(self, row: &Row<'_>) -> Result<()> {
+        self.as_mut_slice().scan_from(row)
+    }
+}
+
+impl ScanInto<'_> for Vec<&mut (dyn Dest + '_)> {
+    fn scan_from(mut self, row: &Row<'_>) -> Result<()> {
+        self.as_mut_slice().scan_from(row)
+    }
+}
+
+macro_rules! tuple_scans {
+    ($($index:tt $item:ident)+) => {
+        impl<'r, $($item: Scanner<'r>),+> FromRow<'r> for ($($item,)+) {
+            #[inline]
+            fn from_row(row: &Row<'r>) -> Result<Self> {
+                row.expect_targets([$($index),+].len())?;
+                Ok(($(row.get($index)?,)+))
+            }
+        }
+
+        impl<'r, $($item: Scanner<'r>),+> ScanInto<'r> for ($(&mut $item,)+) {
+            #[inline]
+            fn scan_from(self, row: &Row<'r>) -> Result<()> {
+                row.expect_targets([$($index),+].len())?;
+                $(row.convert($index, type_name::<$item>(), |value| {
+                    self.$index.scan_in_place(value)
+                })?;)+
+                Ok(())
+            }
+        }
+    };
+}
+
+for_each_tuple!(tuple_scans);

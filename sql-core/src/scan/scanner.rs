@@ -1,0 +1,298 @@
+//! Go's conversions from a column's value to a program's type.
+
+use std::borrow::Cow;
+use std::num::{IntErrorKind, ParseIntError};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use jiff::{Timestamp, ZonedDateTime, civil};
+
+use crate::{BoxError, Time, Value, ValueRef};
+
+/// A type that a column can be scanned into. It may borrow from the row for `'r`.
+///
+/// Calling another type's `scan` gives Go's conversions, as `sql.ConvertAssign` does:
+///
+/// ```
+/// use sql_core::{BoxError, Scanner, ValueRef};
+///
+/// struct Cents(i64);
+///
+/// impl Scanner<'_> for Cents {
+///     fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+///         i64::scan(value).map(Cents)
+///     }
+/// }
+/// ```
+#[doc(alias(
+    "ConvertAssign",
+    "RawBytes",
+    "Null",
+    "NullString",
+    "NullInt64",
+    "NullInt32",
+    "NullInt16",
+    "NullByte",
+    "NullFloat64",
+    "NullBool",
+    "NullTime"
+))]
+pub trait Scanner<'r>: Sized {
+    /// Converts one column's value.
+    #[doc(alias = "Scan")]
+    fn scan(value: ValueRef<'r>) -> Result<Self, BoxError>;
+
+    /// Converts into `self`. Override it to reuse a buffer.
+    fn scan_in_place(&mut self, value: ValueRef<'r>) -> Result<(), BoxError> {
+        *self = Self::scan(value)?;
+        Ok(())
+    }
+}
+
+const INVALID_SYNTAX: &str = "invalid syntax";
+const OUT_OF_RANGE: &str = "value out of range";
+
+#[cold]
+fn unsupported(value: ValueRef<'_>) -> BoxError {
+    match value {
+        ValueRef::Null => "scan into an Option to accept NULL".into(),
+        _ => "no such conversion".into(),
+    }
+}
+
+impl<'r> Scanner<'r> for ValueRef<'r> {
+    fn scan(value: ValueRef<'r>) -> Result<Self, BoxError> {
+        Ok(value)
+    }
+}
+
+impl Scanner<'_> for Value {
+    fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+        Ok(value.to_value())
+    }
+}
+
+impl<'r, T: Scanner<'r>> Scanner<'r> for Option<T> {
+    #[inline]
+    fn scan(value: ValueRef<'r>) -> Result<Self, BoxError> {
+        match value {
+            ValueRef::Null => Ok(None),
+            _ => T::scan(value).map(Some),
+        }
+    }
+}
+
+impl<'r: 'a, 'a> Scanner<'r> for &'a str {
+    #[inline]
+    fn scan(value: ValueRef<'r>) -> Result<Self, BoxError> {
+        match value {
+            ValueRef::Text(text) => Ok(text),
+            ValueRef::Bytes(bytes) => Ok(str::from_utf8(bytes)?),
+            ValueRef::Null => Err(unsupported(value)),
+            _ => Err("there is no text to borrow: scan into a String or a Cow<str>".into()),
+        }
+    }
+}
+
+impl<'r: 'a, 'a> Scanner<'r> for Cow<'a, str> {
+    #[inline]
+    fn scan(value: ValueRef<'r>) -> Result<Self, BoxError> {
+        match value {
+            ValueRef::Text(_) | ValueRef::Bytes(_) => <&str>::scan(value).map(Cow::Borrowed),
+            _ => value.to_text().ok_or_else(|| unsupported(value)),
+        }
+    }
+}
+
+impl Scanner<'_> for String {
+    #[inline]
+    fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+        Cow::<str>::scan(value).map(Cow::into_owned)
+    }
+
+    fn scan_in_place(&mut self, value: ValueRef<'_>) -> Result<(), BoxError> {
+        Cow::<str>::scan(value)?.as_ref().clone_into(self);
+        Ok(())
+    }
+}
+
+impl Scanner<'_> for Box<str> {
+    fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+        Cow::<str>::scan(value).map(Self::from)
+    }
+}
+
+impl Scanner<'_> for Arc<str> {
+    fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+        Cow::<str>::scan(value).map(Self::from)
+    }
+}
+
+/// NULL gives no bytes, as it gives a nil slice in Go.
+impl<'r: 'a, 'a> Scanner<'r> for &'a [u8] {
+    #[inline]
+    fn scan(value: ValueRef<'r>) -> Result<Self, BoxError> {
+        match value {
+            ValueRef::Bytes(bytes) => Ok(bytes),
+            ValueRef::Text(text) => Ok(text.as_bytes()),
+            ValueRef::Null => Ok(&[]),
+            _ => Err("there are no bytes to borrow: scan into a Vec<u8> or a Cow<[u8]>".into()),
+        }
+    }
+}
+
+impl<'r: 'a, 'a> Scanner<'r> for Cow<'a, [u8]> {
+    fn scan(value: ValueRef<'r>) -> Result<Self, BoxError> {
+        match value {
+            ValueRef::Bytes(_) | ValueRef::Text(_) | ValueRef::Null => {
+                <&[u8]>::scan(value).map(Cow::Borrowed)
+            }
+            _ => Ok(String::scan(value)?.into_bytes().into()),
+        }
+    }
+}
+
+impl Scanner<'_> for Vec<u8> {
+    fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+        Cow::<[u8]>::scan(value).map(Cow::into_owned)
+    }
+
+    fn scan_in_place(&mut self, value: ValueRef<'_>) -> Result<(), BoxError> {
+        Cow::<[u8]>::scan(value)?.as_ref().clone_into(self);
+        Ok(())
+    }
+}
+
+impl Scanner<'_> for bool {
+    #[inline]
+    fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+        match value {
+            ValueRef::Bool(value) => Ok(value),
+            ValueRef::Int(0) | ValueRef::Uint(0) => Ok(false),
+            ValueRef::Int(1) | ValueRef::Uint(1) => Ok(true),
+            ValueRef::Int(_) | ValueRef::Uint(_) => Err(OUT_OF_RANGE.into()),
+            ValueRef::Text(_) | ValueRef::Bytes(_) => match <&str>::scan(value)? {
+                "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
+                "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
+                _ => Err(INVALID_SYNTAX.into()),
+            },
+            _ => Err(unsupported(value)),
+        }
+    }
+}
+
+/// Everything but `Int`, kept out of line so that the common case stays small.
+fn other_to_integer<T>(value: ValueRef<'_>, signed: bool) -> Result<T, BoxError>
+where
+    T: TryFrom<i128> + FromStr<Err = ParseIntError>,
+{
+    let wide = match value {
+        ValueRef::Uint(value) => i128::from(value),
+        // Go goes through text, where a negative zero has a sign that unsigned types refuse.
+        ValueRef::Float(value) if !signed && value.is_sign_negative() => -1,
+        ValueRef::Float(value) if value.fract() == 0.0 => value as i128,
+        ValueRef::Float(_) => return Err("not a whole number".into()),
+        ValueRef::Text(_) | ValueRef::Bytes(_) => {
+            let text = <&str>::scan(value)?;
+            if !signed && text.starts_with('+') {
+                return Err(INVALID_SYNTAX.into());
+            }
+            return text
+                .parse()
+                .map_err(|error: ParseIntError| match error.kind() {
+                    IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => OUT_OF_RANGE.into(),
+                    _ => INVALID_SYNTAX.into(),
+                });
+        }
+        _ => return Err(unsupported(value)),
+    };
+    T::try_from(wide).map_err(|_| OUT_OF_RANGE.into())
+}
+
+macro_rules! integers {
+    ($($target:ty),+) => {$(
+        impl Scanner<'_> for $target {
+            #[inline]
+            fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+                match value {
+                    ValueRef::Int(value) => Self::try_from(value).map_err(|_| OUT_OF_RANGE.into()),
+                    _ => other_to_integer(value, Self::MIN != 0),
+                }
+            }
+        }
+    )+};
+}
+
+integers!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, usize);
+
+macro_rules! floats {
+    ($($target:ty),+) => {$(
+        impl Scanner<'_> for $target {
+            #[inline]
+            fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+                let (float, was_finite) = match value {
+                    ValueRef::Float(value) => (value as Self, value.is_finite()),
+                    ValueRef::Int(value) => (value as Self, true),
+                    ValueRef::Uint(value) => (value as Self, true),
+                    ValueRef::Text(_) | ValueRef::Bytes(_) => {
+                        let text = <&str>::scan(value)?;
+                        let float = text.parse().map_err(|_| INVALID_SYNTAX)?;
+                        (float, text.contains(|c: char| c.is_ascii_digit()))
+                    }
+                    _ => return Err(unsupported(value)),
+                };
+                if was_finite && float.is_infinite() {
+                    return Err(OUT_OF_RANGE.into());
+                }
+                Ok(float)
+            }
+        }
+    )+};
+}
+
+floats!(f32, f64);
+
+/// As in Go, text is not a time: only a driver knows its format and zone.
+impl Scanner<'_> for Time {
+    fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+        match value {
+            ValueRef::Time(time) => Ok(time),
+            ValueRef::Text(_) | ValueRef::Bytes(_) => {
+                Err("the driver did not read this column as a time".into())
+            }
+            _ => Err(unsupported(value)),
+        }
+    }
+}
+
+impl Scanner<'_> for Timestamp {
+    fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+        Ok(Time::scan(value)?.to_timestamp()?)
+    }
+}
+
+impl Scanner<'_> for ZonedDateTime {
+    fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+        let time = Time::scan(value)?;
+        Ok(ZonedDateTime::new(
+            time.to_timestamp()?,
+            time.offset().to_time_zone(),
+        ))
+    }
+}
+
+// Civil types need no zone, so ISO 8601 text is as good as a time.
+macro_rules! civil {
+    ($($target:ty),+) => {$(
+        impl Scanner<'_> for $target {
+            fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+                match value {
+                    ValueRef::Text(_) | ValueRef::Bytes(_) => Ok(<&str>::scan(value)?.parse()?),
+                    _ => Ok(Time::scan(value)?.civil().into()),
+                }
+            }
+        }
+    )+};
+}
+
+civil!(civil::DateTime, civil::Date, civil::Time);
