@@ -1,1 +1,3 @@
-//! Part of the sql workspace.
+#![doc = include_str!("../README.md")]
+
+pub mod fake;
