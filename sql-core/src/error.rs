@@ -126,6 +126,10 @@ pub enum Error {
         source: Cause,
     },
 
+    /// [Rebinding](crate::DB::set_rebind) could not pair the arguments with the placeholders.
+    #[error("sql: {0}")]
+    Rebind(String),
+
     /// No driver is registered under the name.
     #[error("sql: unknown driver {name:?} (forgotten register()?); registered: {registered:?}")]
     UnknownDriver {

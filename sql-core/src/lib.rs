@@ -11,6 +11,7 @@ mod database_error;
 pub mod driver;
 mod error;
 mod monitor;
+mod rebind;
 mod result;
 mod scan;
 mod tx_options;

@@ -71,6 +71,10 @@ impl<'a> NamedValue<'a> {
         self.name
     }
 
+    pub(crate) fn unname(&mut self) {
+        self.name = None;
+    }
+
     /// The value.
     #[inline]
     pub fn value(&self) -> ValueRef<'_> {
