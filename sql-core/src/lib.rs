@@ -11,13 +11,20 @@ mod database_error;
 pub mod driver;
 mod error;
 mod monitor;
+#[cfg(feature = "derive")]
+#[doc(hidden)]
+#[path = "types/fields.rs"]
+pub mod __derive;
 mod rebind;
 mod result;
 mod scan;
 mod tx_options;
+mod types;
 mod value;
 
 pub use jiff;
+#[cfg(feature = "derive")]
+pub use sql_derive::{FromRow, Scanner, Valuer};
 
 pub use self::args::{Args, Bind, Binder, In, NamedArg, Params, Valuer, named};
 pub use self::column::ColumnType;
@@ -27,4 +34,7 @@ pub use self::monitor::{AcquireTimeout, Holder, Stats};
 pub use self::result::ExecResult;
 pub use self::scan::{Dest, FromRow, FromRowOwned, Row, ScanError, ScanInto, Scanner};
 pub use self::tx_options::{IsolationLevel, TxOptions};
+pub use self::types::ArrayElement;
+#[cfg(feature = "serde_json")]
+pub use self::types::Json;
 pub use self::value::{Time, Value, ValueKind, ValueRef};

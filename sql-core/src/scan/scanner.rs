@@ -37,6 +37,10 @@ use crate::{BoxError, Time, Value, ValueRef};
     "NullBool",
     "NullTime"
 ))]
+#[diagnostic::on_unimplemented(
+    message = "a column cannot be scanned into `{Self}`",
+    note = "implement or derive `sql_core::Scanner` for it"
+)]
 pub trait Scanner<'r>: Sized {
     /// Converts one column's value.
     #[doc(alias = "Scan")]

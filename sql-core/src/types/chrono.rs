@@ -1,0 +1,81 @@
+//! The types of `chrono`.
+
+use chrono::{
+    DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, Offset as _, TimeZone,
+    Timelike,
+};
+use jiff::civil;
+use jiff::tz::Offset;
+
+use super::calendar::through;
+use crate::{ArrayElement, BoxError, Scanner, Time, Value, ValueKind, ValueRef, Valuer};
+
+const OUT_OF_RANGE: &str = "value out of range";
+
+through! {
+    NaiveDate: civil::Date, to_date, from_date;
+    NaiveTime: civil::Time, to_time, from_time;
+    NaiveDateTime: civil::DateTime, to_datetime, from_datetime;
+}
+
+impl<Tz: TimeZone<Offset: Send + Sync>> Valuer for DateTime<Tz> {
+    fn value(&self) -> Result<Value, BoxError> {
+        let offset = Offset::from_seconds(self.offset().fix().local_minus_utc())?;
+        // `naive_local` would panic at the ends of chrono's range.
+        let local = self.naive_utc().checked_add_offset(self.offset().fix());
+        Ok(Time::new(to_datetime(local.ok_or(OUT_OF_RANGE)?)?, offset).into())
+    }
+}
+
+/// For `Utc`, `FixedOffset` and `Local`.
+impl<Tz: TimeZone> Scanner<'_> for DateTime<Tz>
+where
+    Self: From<DateTime<FixedOffset>>,
+{
+    fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
+        let time = Time::scan(value)?;
+        let offset = FixedOffset::east_opt(time.offset().seconds()).ok_or(OUT_OF_RANGE)?;
+        let fixed = from_datetime(time.civil())?.and_local_timezone(offset);
+        Ok(fixed.single().ok_or(OUT_OF_RANGE)?.into())
+    }
+}
+
+impl<Tz: TimeZone> ArrayElement for DateTime<Tz> {
+    const KIND: ValueKind = ValueKind::Time;
+}
+
+fn to_date(date: NaiveDate) -> Result<civil::Date, BoxError> {
+    let year = date.year().try_into().map_err(|_| OUT_OF_RANGE)?;
+    let (month, day) = (date.month().try_into()?, date.day().try_into()?);
+    Ok(civil::Date::new(year, month, day)?)
+}
+
+fn from_date(date: civil::Date) -> Result<NaiveDate, BoxError> {
+    let day = date.day_of_year().try_into()?;
+    Ok(NaiveDate::from_yo_opt(date.year().into(), day).ok_or(OUT_OF_RANGE)?)
+}
+
+fn to_time(time: NaiveTime) -> Result<civil::Time, BoxError> {
+    // A leap second, which no database stores, becomes the last instant before it.
+    let nanosecond = time.nanosecond().min(999_999_999).try_into()?;
+    let (hour, minute) = (time.hour().try_into()?, time.minute().try_into()?);
+    Ok(civil::Time::new(
+        hour,
+        minute,
+        time.second().try_into()?,
+        nanosecond,
+    )?)
+}
+
+fn from_time(time: civil::Time) -> Result<NaiveTime, BoxError> {
+    let elapsed = time.duration_since(civil::Time::MIN);
+    Ok(NaiveTime::MIN + elapsed.unsigned_abs())
+}
+
+fn to_datetime(datetime: NaiveDateTime) -> Result<civil::DateTime, BoxError> {
+    Ok(to_date(datetime.date())?.to_datetime(to_time(datetime.time())?))
+}
+
+fn from_datetime(datetime: civil::DateTime) -> Result<NaiveDateTime, BoxError> {
+    Ok(from_date(datetime.date())?.and_time(from_time(datetime.time())?))
+}

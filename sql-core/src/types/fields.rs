@@ -1,0 +1,131 @@
+//! What the code of the derive macros calls. It is not part of the API.
+
+use std::any::type_name;
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::{BoxError, ColumnType, Error, Result, Row, Scanner};
+
+/// For each field of a struct, the index of the column that fills it.
+pub type Slots = [Option<u32>];
+
+/// A struct that is filled by column name. Each field that takes a column has a slot, and a
+/// flattened field has a run of them.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be flattened",
+    note = "add `#[derive(FromRow)]` to it"
+)]
+pub trait Fields<'r>: Sized {
+    /// The number of slots.
+    const SLOTS: usize;
+
+    /// The slot that takes the column called `name`. It compiles to a `match`, which is cheap
+    /// enough to run for every row.
+    fn slot(name: &str) -> Option<usize>;
+
+    /// Adds the column name of each slot, for error messages.
+    fn names(prefix: &str, names: &mut Vec<String>);
+
+    /// Converts the columns. The slots from `first` on are this struct's.
+    fn build(source: &Source<'_, 'r>, first: usize) -> Result<Self>;
+}
+
+/// A row whose columns have been paired with a struct's fields.
+#[derive(Debug)]
+pub struct Source<'a, 'r> {
+    row: &'a Row<'r>,
+    slots: &'a Slots,
+    target: Target,
+}
+
+/// The outermost struct, for error messages.
+#[derive(Clone, Copy, Debug)]
+struct Target {
+    name: &'static str,
+    names: fn(&str, &mut Vec<String>),
+}
+
+/// The body of every derived `FromRow`.
+#[inline]
+pub fn from_row<'r, T: Fields<'r>>(row: &Row<'r>, ignore_unknown: bool) -> Result<T> {
+    let target = Target {
+        name: type_name::<T>(),
+        names: T::names,
+    };
+    let mut slots: SmallVec<[Option<u32>; 24]> = smallvec![None; T::SLOTS];
+    let slots = slots.as_mut_slice();
+    for (column, index) in row.column_types().iter().zip(0..) {
+        match T::slot(column.name()) {
+            Some(slot) if slots[slot].is_none() => slots[slot] = Some(index),
+            Some(_) => return Err(target.repeated(column)),
+            None if ignore_unknown => {}
+            None => return Err(target.unknown(column)),
+        }
+    }
+    T::build(&Source { row, slots, target }, 0)
+}
+
+impl<'r> Source<'_, 'r> {
+    /// Converts the column of a field that must have one.
+    #[inline]
+    pub fn required<T: Scanner<'r>>(&self, slot: usize) -> Result<T> {
+        match self.slots[slot] {
+            Some(index) => self.row.get(index as usize),
+            None => Err(self.target.missing(slot, self.row)),
+        }
+    }
+
+    /// Converts the column of a field that has a default.
+    #[inline]
+    pub fn or_default<T: Scanner<'r> + Default>(&self, slot: usize) -> Result<T> {
+        self.slots[slot].map_or_else(|| Ok(T::default()), |index| self.row.get(index as usize))
+    }
+}
+
+impl Target {
+    fn columns(self) -> Vec<String> {
+        let mut names = Vec::new();
+        (self.names)("", &mut names);
+        names
+    }
+
+    #[cold]
+    fn unknown(self, column: &ColumnType) -> Error {
+        Error::ColumnName(format!(
+            "missing destination name {:?} in {}, which takes {:?}: leave the column out, or add \
+             #[sql(ignore_unknown)]",
+            column.name(),
+            self.name,
+            self.columns(),
+        ))
+    }
+
+    #[cold]
+    fn repeated(self, column: &ColumnType) -> Error {
+        Error::ColumnName(format!(
+            "the result has two columns called {:?} for {}: give one an alias",
+            column.name(),
+            self.name,
+        ))
+    }
+
+    #[cold]
+    fn missing(self, slot: usize, row: &Row<'_>) -> Error {
+        let (wanted, target) = (&self.columns()[slot], self.name);
+        let present: Vec<&str> = row.column_types().iter().map(ColumnType::name).collect();
+        Error::ColumnName(if present.contains(&wanted.as_str()) {
+            format!("two fields of {target} take the column {wanted:?}: flatten with a prefix")
+        } else {
+            format!(
+                "no column {wanted:?} for {target}; the result has {present:?}: select it, or mark \
+                 the field #[sql(default)]"
+            )
+        })
+    }
+}
+
+/// The error of a text enum for any other text, which it does not show.
+#[cold]
+pub fn unknown_variant(variants: &[&str]) -> BoxError {
+    format!("not one of {variants:?}").into()
+}
