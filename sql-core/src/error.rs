@@ -68,7 +68,7 @@ pub enum Error {
     #[error("sql: transaction was rolled back: {0}")]
     TxAborted(#[source] Cause),
 
-    /// A statement that succeeded also ended the transaction, as DDL does on MySQL. Its earlier
+    /// A statement ended the transaction without failing it, as DDL does on MySQL. Its earlier
     /// work may be stored.
     #[error(
         "sql: a statement ended the transaction on the server (an implicit commit, or a raw \

@@ -167,6 +167,13 @@ pub trait Conn: Any + Send {
             .map_or(TxStatus::Unknown, |conn| conn.tx_status())
     }
 
+    /// Whether the statement that just failed, and left no transaction open, committed that
+    /// transaction first, as DDL does on MySQL. Otherwise the pool reports it as rolled back.
+    fn tx_committed_implicitly(&mut self) -> bool {
+        self.wrapped()
+            .is_some_and(|conn| conn.tx_committed_implicitly())
+    }
+
     /// Checks that the database answers. Any loss of the connection is [`Error::BadConn`].
     #[doc(alias("Ping", "Pinger"))]
     fn ping(&mut self) -> Call<'_, ()> {
@@ -195,6 +202,11 @@ pub trait Conn: Any + Send {
     #[doc(alias("IsValid", "Validator"))]
     fn is_valid(&mut self) -> bool {
         self.wrapped().is_none_or(|conn| conn.is_valid())
+    }
+
+    /// Whether the connection, though it works, should be closed when it next returns to the pool.
+    fn wants_retirement(&mut self) -> bool {
+        self.wrapped().is_some_and(|conn| conn.wants_retirement())
     }
 
     /// Follows a dropped call, which may have done none, some or all of its work. It tells the

@@ -1,0 +1,153 @@
+//! A statement with its arguments, on its way to a connection.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::ops::{Exec, FirstRow, Query};
+use super::target::{Place, Seat, Site};
+use crate::monitor::StatementTrace;
+use crate::pool::{Pool, Prepared, Sql};
+use crate::rebind::rebind;
+use crate::{Binder, Error, ExecResult, FromRowOwned, Params, Result, Rows, Stmt};
+
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub(super) site: Site<'a>,
+    pub(super) source: Source<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
+    Text(&'a str),
+    Stmt(&'a Stmt),
+}
+
+/// The SQL and the arguments, in the form that the driver gets them.
+pub(super) struct Bound<'a> {
+    written: &'a str,
+    pub(super) rebound: Option<String>,
+    prepared: Option<Arc<Prepared>>,
+    pub(super) binder: Binder<'a>,
+}
+
+impl<'a> Bound<'a> {
+    #[inline]
+    pub(super) fn new(source: Source<'a>) -> Result<Self> {
+        let (written, prepared) = match source {
+            Source::Text(sql) => (sql, None),
+            Source::Stmt(stmt) => (stmt.sql(), Some(stmt.prepared()?)),
+        };
+        Ok(Self {
+            written,
+            rebound: None,
+            prepared,
+            binder: Binder::default(),
+        })
+    }
+
+    #[inline]
+    pub(super) fn bind(&mut self, pool: &Pool, args: &'a impl Params) -> Result<()> {
+        args.bind_all(&mut self.binder)?;
+        let is_plain = self.binder.arrays.is_empty() && self.binder.lists.is_empty();
+        if is_plain && !pool.rebind.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        self.adapt(pool)
+    }
+
+    fn adapt(&mut self, pool: &Pool) -> Result<()> {
+        if let Some(index) = self.binder.arrays.first().filter(|_| !pool.dialect.arrays) {
+            let advice = "this database has no arrays; for `in (?)`, pass `In(&list)`";
+            return Err(Error::arg(index + 1, advice));
+        }
+        if pool.rebind.load(Ordering::Relaxed) {
+            self.rebound = Some(rebind(&pool.dialect, self.written, &mut self.binder)?);
+        } else if let Some(list) = self.binder.lists.first() {
+            return Err(Error::arg(
+                list.range.start + 1,
+                "an `In` list needs db.set_rebind(true)",
+            ));
+        }
+        Ok(())
+    }
+
+    /// A list changes the text, and then the prepared statement does not fit.
+    #[inline]
+    pub(super) fn sql(&self) -> Sql<'_> {
+        let text = self.rebound.as_deref().unwrap_or(self.written);
+        let prepared = self
+            .prepared
+            .as_ref()
+            .filter(|prepared| *prepared.sql == *text);
+        Sql { text, prepared }
+    }
+}
+
+impl<'a> Request<'a> {
+    #[inline]
+    pub(super) fn trace(&self) -> Option<Box<StatementTrace<'a>>> {
+        let sql = match self.source {
+            Source::Text(sql) => sql,
+            Source::Stmt(stmt) => stmt.sql(),
+        };
+        let target = self.site.target;
+        target.pool().tracer.statement(sql, || match target.place {
+            Place::Pool(_) => None,
+            Place::Pinned(pinned) => pinned.scope.span.lock().clone(),
+        })
+    }
+
+    #[inline]
+    pub(super) async fn exec(self, args: impl Params) -> Result<ExecResult> {
+        let mut bound = Bound::new(self.source)?;
+        bound.bind(self.site.target.pool(), &args)?;
+        let trace = self.trace();
+        let result = self
+            .site
+            .perform(&mut Exec(bound.sql(), &bound.binder.values))
+            .await;
+        Ok(traced(trace, result)?.0)
+    }
+
+    pub(super) async fn query(self, args: impl Params) -> Result<Rows> {
+        let mut bound = Bound::new(self.source)?;
+        bound.bind(self.site.target.pool(), &args)?;
+        let trace = self.trace();
+        let result = self
+            .site
+            .perform(&mut Query(bound.sql(), &bound.binder.values))
+            .await;
+        let ((cursor, progress), seat) = traced(trace, result)?;
+        Ok(Rows::new(
+            seat.into_turn(),
+            cursor,
+            progress,
+            self.site.target.ctx,
+        ))
+    }
+
+    pub(super) async fn query_all<T: FromRowOwned>(self, args: impl Params) -> Result<Vec<T>> {
+        self.query(args).await?.collect().await
+    }
+
+    /// Runs a query to its end, and leaves its first row, if any, in the seat's batch.
+    #[inline]
+    pub(super) async fn first_row(&self, args: &impl Params) -> Result<Seat> {
+        let mut bound = Bound::new(self.source)?;
+        bound.bind(self.site.target.pool(), args)?;
+        let trace = self.trace();
+        let result = self
+            .site
+            .perform(&mut FirstRow(bound.sql(), &bound.binder.values))
+            .await;
+        Ok(traced(trace, result)?.1)
+    }
+}
+
+#[inline]
+pub(super) fn traced<T>(trace: Option<Box<StatementTrace<'_>>>, result: Result<T>) -> Result<T> {
+    if let Some(mut trace) = trace {
+        trace.finish(&result);
+    }
+    result
+}

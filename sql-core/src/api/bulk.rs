@@ -1,0 +1,116 @@
+//! One statement for many rows of arguments, all or nothing.
+
+use std::iter::Peekable;
+
+use super::bound::{Bound, Request, Source, traced};
+use super::target::Op;
+use crate::driver::NamedValue;
+use crate::pool::{CloseCause, DriverConn};
+use crate::{Error, ExecResult, Params, Result, TxOptions};
+
+/// How many rows are converted and handed to the driver at once.
+const CHUNK_ROWS: usize = 1024;
+/// Users' savepoints start at depth 1.
+const SAVEPOINT: usize = 0;
+
+impl Request<'_> {
+    pub(super) async fn exec_many<I>(self, rows: I) -> Result<ExecResult>
+    where
+        I: Iterator<Item: Params> + Send,
+    {
+        let trace = self.trace();
+        let mut op = ExecMany {
+            source: self.source,
+            rows: rows.peekable(),
+        };
+        Ok(traced(trace, self.site.perform(&mut op).await)?.0)
+    }
+}
+
+struct ExecMany<'a, I: Iterator> {
+    source: Source<'a>,
+    rows: Peekable<I>,
+}
+
+impl<I: Iterator<Item: Params> + Send> Op for ExecMany<'_, I> {
+    type Output = ExecResult;
+
+    async fn run(&mut self, conn: &mut DriverConn) -> Result<ExecResult> {
+        if self.rows.peek().is_none() {
+            return Ok(ExecResult::new(0));
+        }
+        let is_nested = conn.has_open_tx();
+        match is_nested {
+            true => conn.savepoint(SAVEPOINT).await?,
+            false => conn.begin(TxOptions::new()).await?,
+        }
+        let mut result = self.run_chunks(conn).await.map_err(|error| match error {
+            // Nothing was committed, so nothing is in doubt; and the rows are used up.
+            Error::BadConn | Error::OutcomeUnknown(_) => Error::tx_aborted(error),
+            error => error,
+        });
+        if result.is_ok() {
+            let finished = match is_nested {
+                true => conn.release_savepoint(SAVEPOINT).await,
+                false => conn.commit().await,
+            };
+            result = finished.and(result).map_err(|error| match error {
+                Error::BadConn => Error::tx_aborted(error),
+                error => error,
+            });
+        }
+        if result.is_err() && conn.is_usable() && conn.has_open_tx() {
+            if !is_nested {
+                let _ = conn.roll_back().await;
+            } else if conn.undo_savepoint(SAVEPOINT).await.is_err() {
+                conn.condemn(CloseCause::Broken);
+            }
+        }
+        result
+    }
+}
+
+impl<I: Iterator<Item: Params> + Send> ExecMany<'_, I> {
+    async fn run_chunks(&mut self, conn: &mut DriverConn) -> Result<ExecResult> {
+        let mut total = ExecResult::new(0);
+        let mut chunk = Vec::new();
+        loop {
+            // Dirty while the program's own code runs, so that a panic there commits nothing.
+            conn.dirty = true;
+            chunk.clear();
+            chunk.extend(self.rows.by_ref().take(CHUNK_ROWS));
+            let bound = bind_chunk(self.source, conn, &chunk);
+            conn.dirty = false;
+
+            let bound = bound?;
+            let Some(first) = bound.first() else {
+                return Ok(total);
+            };
+            let rows: Vec<&[NamedValue<'_>]> =
+                bound.iter().map(|row| &*row.binder.values).collect();
+            let statement = conn.statement(first.sql(), rows[0].len()).await?;
+            total = total.then(conn.call(|ci, _| ci.exec_many(statement, &rows)).await?);
+        }
+    }
+}
+
+fn bind_chunk<'a>(
+    source: Source<'a>,
+    conn: &DriverConn,
+    chunk: &'a [impl Params],
+) -> Result<Vec<Bound<'a>>> {
+    let mut rows: Vec<Bound<'a>> = Vec::with_capacity(chunk.len());
+    for args in chunk {
+        let mut row = Bound::new(source)?;
+        row.bind(conn.pool(), args)?;
+        if rows
+            .first()
+            .is_some_and(|first| first.rebound != row.rebound)
+        {
+            let message = "exec_many needs `In` lists of the same length in every row";
+            return Err(Error::Unsupported(message.to_owned()));
+        }
+        rows.push(row);
+    }
+    Ok(rows)
+}

@@ -1,0 +1,78 @@
+//! One function over `DB`, `Conn` and `Tx`.
+
+use std::sync::Arc;
+
+use crate::{Conn, DB, Target, Tx, With};
+
+/// Anything that runs statements: a [`DB`], a [`Conn`], a [`Tx`], or one of them
+/// [under a context](With). It is what Go programs declare as `DBTX`.
+///
+/// ```
+/// use std::sync::Arc;
+/// use sql_core::{Querier, Result};
+///
+/// async fn audit(q: &impl Querier) -> Result<()> {
+///     q.exec("insert into log (line) values (?)", ("audited",)).await?;
+///     Ok(())
+/// }
+///
+/// struct Queries {
+///     db: Arc<dyn Querier>,
+/// }
+///
+/// impl Queries {
+///     async fn count(&self) -> Result<i64> {
+///         self.db.query_row("select count(*) from log", ()).scan().await
+///     }
+/// }
+///
+/// // A bare `&dyn Querier` cannot have generic methods, so it goes through `target`.
+/// async fn clear(q: &dyn Querier) -> Result<()> {
+///     q.target().exec("delete from log", ()).await?;
+///     Ok(())
+/// }
+/// ```
+#[doc(alias = "DBTX")]
+pub trait Querier: Send + Sync {
+    /// Where statements run. A type that wraps a querier returns that one's target.
+    fn target(&self) -> Target<'_>;
+
+    statement_methods!(fn(self: &'q Self) -> self.target());
+}
+
+macro_rules! handles {
+    ($($handle:ty),+) => {$(
+        impl Querier for $handle {
+            #[inline]
+            fn target(&self) -> Target<'_> {
+                self.as_target()
+            }
+        }
+    )+};
+}
+
+handles!(DB, Conn, Tx);
+
+impl<Q: Querier> Querier for With<'_, Q> {
+    fn target(&self) -> Target<'_> {
+        self.as_target()
+    }
+}
+
+impl Querier for Target<'_> {
+    fn target(&self) -> Target<'_> {
+        *self
+    }
+}
+
+macro_rules! pointers {
+    ($($pointer:ty),+) => {$(
+        impl<Q: Querier + ?Sized> Querier for $pointer {
+            fn target(&self) -> Target<'_> {
+                Q::target(self)
+            }
+        }
+    )+};
+}
+
+pointers!(&Q, Box<Q>, Arc<Q>);

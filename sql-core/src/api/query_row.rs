@@ -1,0 +1,69 @@
+//! A query for one row.
+
+use std::fmt;
+
+use super::bound::Request;
+use crate::{Error, FromRowOwned, Params, Result, Row, ScanInto};
+
+/// A query for at most one row, from [`query_row`](crate::DB::query_row). It runs when it is
+/// scanned, and to its end, so an error that follows the row is not lost. Further rows are
+/// discarded.
+#[doc(alias = "sql.Row")]
+#[must_use = "the query runs only when it is scanned"]
+pub struct QueryRow<'q, P> {
+    request: Request<'q>,
+    args: P,
+}
+
+impl<'q, P: Params> QueryRow<'q, P> {
+    #[inline]
+    pub(super) fn new(request: Request<'q>, args: P) -> Self {
+        Self { request, args }
+    }
+
+    /// The row, or [`Error::NoRows`]. Dropping the future cancels the query.
+    #[doc(alias = "Scan")]
+    #[inline]
+    pub fn scan<T: FromRowOwned>(self) -> impl Future<Output = Result<T>> + Send {
+        self.finish(|row| T::from_row(&row.ok_or(Error::NoRows)?))
+    }
+
+    /// The row, if there is one. Dropping the future cancels the query.
+    #[inline]
+    pub fn optional<T: FromRowOwned>(self) -> impl Future<Output = Result<Option<T>>> + Send {
+        self.finish(|row| row.as_ref().map(T::from_row).transpose())
+    }
+
+    /// Converts the row into places that exist already, or gives [`Error::NoRows`]. Dropping the
+    /// future cancels the query.
+    pub fn scan_into(
+        self,
+        targets: impl for<'r> ScanInto<'r> + Send,
+    ) -> impl Future<Output = Result<()>> + Send {
+        self.finish(|row| row.ok_or(Error::NoRows)?.scan_into(targets))
+    }
+
+    /// Passes the row to `convert`, which may borrow from it, or gives [`Error::NoRows`]. Dropping
+    /// the future cancels the query.
+    pub fn map<T>(
+        self,
+        convert: impl FnOnce(Row<'_>) -> Result<T> + Send,
+    ) -> impl Future<Output = Result<T>> + Send {
+        self.finish(|row| convert(row.ok_or(Error::NoRows)?))
+    }
+
+    #[inline]
+    async fn finish<T>(self, convert: impl FnOnce(Option<Row<'_>>) -> Result<T>) -> Result<T> {
+        let mut seat = self.request.first_row(&self.args).await?;
+        let batch = &mut seat.conn().batch;
+        let result = convert(batch.row(0));
+        batch.reset();
+        result
+    }
+}
+
+impl<P> fmt::Debug for QueryRow<'_, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("QueryRow").finish_non_exhaustive()
+    }
+}

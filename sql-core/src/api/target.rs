@@ -1,0 +1,155 @@
+//! Where a call runs, and the one path that every call takes to get there.
+
+use std::fmt;
+use std::panic::Location;
+use std::pin::pin;
+use std::sync::Arc;
+
+use super::bound::{Request, Source};
+use crate::context::under;
+use crate::pool::{Acquire, DriverConn, Lease, Pool};
+use crate::session::{Pinned, Session, Turn};
+use crate::{Context, DB, Error, Result};
+
+/// A borrowed `DB`, `Conn` or `Tx`, with its context if it has one. It is what every
+/// [`Querier`](crate::Querier) comes down to.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub(super) place: Place<'a>,
+    pub(super) ctx: Option<&'a Context>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Place<'a> {
+    Pool(&'a DB),
+    Pinned(&'a Pinned),
+}
+
+impl<'a> Target<'a> {
+    #[inline]
+    pub(super) fn new(place: Place<'a>) -> Self {
+        Self { place, ctx: None }
+    }
+
+    #[track_caller]
+    #[inline]
+    pub(super) fn site(self) -> Site<'a> {
+        Site {
+            target: self,
+            location: Location::caller(),
+        }
+    }
+
+    #[track_caller]
+    #[inline]
+    pub(super) fn request(self, sql: &'a str) -> Request<'a> {
+        Request {
+            site: self.site(),
+            source: Source::Text(sql),
+        }
+    }
+
+    #[inline]
+    pub(super) fn pool(self) -> &'a Arc<Pool> {
+        match self.place {
+            Place::Pool(db) => db.pool(),
+            Place::Pinned(pinned) => &pinned.session.pool,
+        }
+    }
+
+    statement_methods!(pub fn(self: Self) -> self);
+}
+
+impl fmt::Debug for Target<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Target")
+            .field("ctx", &self.ctx)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A target, and the line of the program that calls on it.
+#[derive(Clone, Copy)]
+pub(super) struct Site<'a> {
+    pub(super) target: Target<'a>,
+    location: &'static Location<'static>,
+}
+
+/// Something to do on a connection. It runs again on another if it fails with `BadConn`.
+pub(super) trait Op: Send {
+    type Output: Send;
+
+    /// Whether it is meant to leave a transaction open.
+    const BEGINS_TX: bool = false;
+
+    /// An error that the output keeps for later.
+    fn deferred_error(_: &Self::Output) -> Option<&Error> {
+        None
+    }
+
+    fn run(&mut self, conn: &mut DriverConn) -> impl Future<Output = Result<Self::Output>> + Send;
+}
+
+/// The connection that an [`Op`] ran on, still held.
+pub(super) enum Seat {
+    Lent(Lease),
+    Pinned(Turn),
+}
+
+impl Seat {
+    #[inline]
+    pub(super) fn conn(&mut self) -> &mut DriverConn {
+        match self {
+            Self::Lent(lease) => lease,
+            Self::Pinned(turn) => turn.conn(),
+        }
+    }
+
+    /// For a handle that keeps the connection.
+    pub(super) fn into_turn(self) -> Turn {
+        match self {
+            Self::Lent(lease) => Session::start(lease),
+            Self::Pinned(turn) => turn,
+        }
+    }
+}
+
+impl Site<'_> {
+    #[inline]
+    pub(super) async fn perform<O: Op>(&self, op: &mut O) -> Result<(O::Output, Seat)> {
+        let ctx = self.target.ctx;
+        match self.target.place {
+            Place::Pool(db) => under(ctx, pin!(on_pool(db.pool(), self.location, op))).await,
+            Place::Pinned(pinned) => under(ctx, pin!(on_session(pinned, op))).await,
+        }
+    }
+}
+
+#[inline]
+async fn on_pool<O: Op>(
+    pool: &Arc<Pool>,
+    location: &'static Location<'static>,
+    op: &mut O,
+) -> Result<(O::Output, Seat)> {
+    let mut acquire = Acquire::new(pool, location);
+    loop {
+        let mut lease = acquire.next().await?;
+        let result = op.run(&mut lease).await;
+        if !O::BEGINS_TX && lease.is_usable() && lease.cursors.is_empty() && lease.has_open_tx() {
+            let _ = Box::pin(lease.roll_back()).await;
+            return result.and(Err(Error::TxLeftOpen));
+        }
+        match result {
+            Ok(output) => return Ok((output, Seat::Lent(lease))),
+            Err(Error::BadConn) if acquire.may_retry() => {}
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+async fn on_session<O: Op>(pinned: &Pinned, op: &mut O) -> Result<(O::Output, Seat)> {
+    let mut turn = pinned.enter_for_statement().await?;
+    let result = pinned.watch(pin!(op.run(turn.conn()))).await;
+    turn.observe(result.as_ref().map_or_else(Some, O::deferred_error));
+    Ok((result?, Seat::Pinned(turn)))
+}

@@ -1,0 +1,100 @@
+//! A transaction.
+
+use std::fmt;
+
+use super::target::{Place, Target};
+use crate::session::{End, Pinned};
+use crate::{Context, ErrorKind, Result, Stmt, With, driver};
+
+/// A transaction, from [`begin`](crate::DB::begin), or a [savepoint](Self::savepoint) in one.
+/// Dropping it rolls it back, as `defer tx.Rollback()` does.
+///
+/// It is also rolled back at once if a call on it is dropped in flight, its context ends, or its
+/// connection is lost. Every later call, `commit` included, then gives an error that says why.
+#[must_use = "a transaction is rolled back when it is dropped"]
+pub struct Tx {
+    pinned: Pinned,
+}
+
+impl Tx {
+    pub(super) fn new(pinned: Pinned) -> Self {
+        Self { pinned }
+    }
+
+    pub(super) fn as_target(&self) -> Target<'_> {
+        Target::new(Place::Pinned(&self.pinned))
+    }
+
+    statement_methods!(pub fn(self: &'q Self) -> self.as_target());
+
+    /// The same methods under a context.
+    pub fn with<'a>(&'a self, ctx: &'a Context) -> With<'a, Self> {
+        With::new(self, ctx)
+    }
+
+    /// Commits, after closing any open [`Rows`](crate::Rows). `Ok` means that the work is stored.
+    /// After [`OutcomeUnknown`](crate::Error::OutcomeUnknown) or
+    /// [`TxEndedByStatement`](crate::Error::TxEndedByStatement) it may be; after any other error it
+    /// is not.
+    ///
+    /// If the future is dropped once the commit has started, the commit finishes in the background
+    /// and is never retried.
+    #[doc(alias = "Commit")]
+    pub async fn commit(&self) -> Result<()> {
+        self.pinned.commit().await
+    }
+
+    /// Rolls back, cancelling any statement in flight. It is `Ok` if a failure has rolled the
+    /// transaction back already, and [`TxDone`](crate::Error::TxDone) after `commit` or `rollback`.
+    ///
+    /// Once polled, it finishes in the background if the future is dropped.
+    #[doc(alias = "Rollback")]
+    pub async fn rollback(&self) -> Result<()> {
+        self.pinned.rollback().await
+    }
+
+    /// Sets a savepoint, and returns it as a transaction within this one: `commit` keeps its work
+    /// for the outer commit, and `rollback` or a drop undoes everything since the savepoint.
+    ///
+    /// Dropping the future in flight rolls back the whole transaction.
+    pub async fn savepoint(&self) -> Result<Self> {
+        self.pinned.savepoint().await.map(Self::new)
+    }
+
+    /// The same prepared statement, to be run in this transaction. It is prepared on this
+    /// connection when first used, unless it already is.
+    #[doc(alias("Stmt", "StmtContext"))]
+    pub fn stmt(&self, stmt: &Stmt) -> Stmt {
+        stmt.moved_to(self.as_target())
+    }
+
+    /// Runs `use_it` on the driver's own connection, as [`Conn::raw`](crate::Conn::raw) does.
+    ///
+    /// Dropping the future in flight rolls back the transaction.
+    pub async fn raw<T>(
+        &self,
+        use_it: impl AsyncFnOnce(&mut dyn driver::Conn) -> Result<T>,
+    ) -> Result<T> {
+        self.pinned.raw(use_it).await
+    }
+
+    /// The last deadlock, serialization failure or lock timeout that this transaction met.
+    #[allow(dead_code, reason = "for the closure transaction")]
+    pub(crate) fn failure_kind(&self) -> Option<ErrorKind> {
+        *self.pinned.scope.conflict.lock()
+    }
+}
+
+impl Drop for Tx {
+    fn drop(&mut self) {
+        self.pinned.end(End::Closed);
+    }
+}
+
+impl fmt::Debug for Tx {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tx")
+            .field("open", &self.pinned.check().is_ok())
+            .finish()
+    }
+}

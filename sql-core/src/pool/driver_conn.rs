@@ -1,0 +1,396 @@
+//! A driver's connection, with what the pool knows about it.
+
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{CloseCause, Pool, Prepared, Slot};
+use crate::driver::{
+    self, Batch, Call, CursorId, NamedValue, Progress, Statement, StmtId, TxStatus,
+};
+use crate::session::Session;
+use crate::{Error, Result, TxOptions};
+
+/// The SQL of one call, and the statement that it was prepared as, if any.
+#[derive(Clone, Copy)]
+pub(crate) struct Sql<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) prepared: Option<&'a Arc<Prepared>>,
+}
+
+/// Go's `driverConn`. Dropping it severs the connection and frees its slot.
+pub(crate) struct DriverConn {
+    ci: Box<dyn driver::Conn>,
+    /// A driver call began and has not ended.
+    pub(crate) dirty: bool,
+    /// Set once the connection must be closed.
+    pub(crate) condemned: Option<CloseCause>,
+    /// The pool began a transaction and has not seen it end.
+    pub(crate) in_tx: bool,
+    pub(crate) cursors: Vec<CursorId>,
+    next_cursor: u64,
+    pub(crate) batch: Batch,
+    open_stmts: HashMap<StmtId, OpenStmt>,
+    /// The pool's `stmt_epoch` when `open_stmts` last had nothing dead.
+    stmt_epoch: u64,
+
+    pub(super) created_at: Instant,
+    pub(super) returned_at: Instant,
+    /// The later of the last return and the last health check.
+    pub(super) last_heard: Instant,
+    /// Health checks passed since the last return.
+    pub(super) checks: u32,
+    /// Orders the free list.
+    pub(super) idle_rank: u64,
+    /// The share of the lifetime jitter that this connection drew.
+    pub(super) jitter: f64,
+    pub(super) uses: u64,
+    /// Straight from the dial: never lent and never idle.
+    pub(super) is_new: bool,
+    /// Lent since the session was set up.
+    pub(super) was_used: bool,
+    /// Why to close it if it comes back before the after-connect hook has ended.
+    pub(super) half_set_up: Option<CloseCause>,
+    pub(super) needs_ping: bool,
+    pub(super) ping_timeout: Duration,
+    /// Kept only for leak detection and observers.
+    pub(super) lent_at: Option<Instant>,
+    /// When the borrower began to wait at the limit, and when it dropped a call.
+    pub(super) awaited_since: Option<Instant>,
+    pub(super) abandoned_at: Option<Instant>,
+    /// Last, so that the count outlives the connection.
+    slot: Slot,
+}
+
+struct OpenStmt {
+    owner: Weak<Prepared>,
+    num_input: Option<usize>,
+}
+
+impl DriverConn {
+    pub(super) fn new(ci: Box<dyn driver::Conn>, slot: Slot) -> Box<Self> {
+        let now = Instant::now();
+        Box::new(Self {
+            ci,
+            dirty: false,
+            condemned: None,
+            in_tx: false,
+            cursors: Vec::new(),
+            next_cursor: 0,
+            batch: Batch::default(),
+            open_stmts: HashMap::new(),
+            stmt_epoch: 0,
+            created_at: now,
+            returned_at: now,
+            last_heard: now,
+            checks: 0,
+            idle_rank: 0,
+            jitter: fastrand::f64(),
+            uses: 0,
+            is_new: true,
+            was_used: false,
+            half_set_up: None,
+            needs_ping: false,
+            ping_timeout: Duration::ZERO,
+            lent_at: None,
+            awaited_since: None,
+            abandoned_at: None,
+            slot,
+        })
+    }
+
+    pub(super) fn id(&self) -> u64 {
+        self.slot.remote.id
+    }
+
+    #[inline]
+    pub(crate) fn pool(&self) -> &Arc<Pool> {
+        &self.slot.pool
+    }
+
+    #[inline]
+    pub(super) fn retired(&self) -> Option<CloseCause> {
+        self.slot.remote.retired.get().copied()
+    }
+
+    /// Has the connection closed once it is back, after any clean-up.
+    pub(crate) fn retire(&self, cause: CloseCause) {
+        let _ = self.slot.remote.retired.set(cause);
+    }
+
+    /// Lets a shutdown reach the session that holds this connection. Returns `false` if one has
+    /// already passed by.
+    pub(crate) fn attach(&self, session: Weak<Session>) -> bool {
+        *self.slot.remote.session.lock() = session;
+        !self.slot.remote.is_revoked()
+    }
+
+    pub(crate) fn condemn(&mut self, cause: CloseCause) {
+        self.condemned.get_or_insert(cause);
+    }
+
+    /// Whether the pool's own marks show nothing in progress.
+    #[inline]
+    pub(super) fn is_at_rest(&self) -> bool {
+        !self.dirty && self.cursors.is_empty() && !self.in_tx
+    }
+
+    /// Condemns the connection if the driver says that it is broken.
+    #[inline]
+    pub(crate) fn validate(&mut self) {
+        if self.condemned.is_none() && !self.ci.is_valid() {
+            self.condemn(CloseCause::Broken);
+        }
+    }
+
+    /// Whether a transaction is open, however it began.
+    #[inline]
+    pub(crate) fn has_open_tx(&mut self) -> bool {
+        match self.ci.tx_status() {
+            TxStatus::Idle => {
+                self.in_tx = false;
+                false
+            }
+            TxStatus::Open => true,
+            TxStatus::Unknown => self.in_tx,
+        }
+    }
+
+    pub(crate) fn tx_committed_implicitly(&mut self) -> bool {
+        self.ci.tx_committed_implicitly()
+    }
+
+    /// Condemns a connection on its way back to the pool if the driver wants it replaced.
+    #[inline]
+    pub(super) fn validate_for_reuse(&mut self) {
+        self.validate();
+        if self.condemned.is_none() && self.ci.wants_retirement() {
+            self.condemn(CloseCause::Retired);
+        }
+    }
+
+    pub(crate) fn interleaves_cursors(&mut self) -> bool {
+        self.ci.interleaves_cursors()
+    }
+
+    /// Makes one driver call for a borrower, which a shutdown can interrupt.
+    #[inline]
+    pub(crate) fn call<'a, T>(
+        &'a mut self,
+        start: impl FnOnce(&'a mut dyn driver::Conn, &'a mut Batch) -> Call<'a, T>,
+    ) -> impl Future<Output = Result<T>> {
+        self.guarded(true, start)
+    }
+
+    /// Makes one driver call on the pool's own behalf.
+    #[inline]
+    pub(super) fn chore<'a, T>(
+        &'a mut self,
+        start: impl FnOnce(&'a mut dyn driver::Conn) -> Call<'a, T>,
+    ) -> impl Future<Output = Result<T>> {
+        self.guarded(false, |ci, _| start(ci))
+    }
+
+    /// Starts the call at once, so every caller awaits the result straight away.
+    #[inline]
+    fn guarded<'a, T>(
+        &'a mut self,
+        revocable: bool,
+        start: impl FnOnce(&'a mut dyn driver::Conn, &'a mut Batch) -> Call<'a, T>,
+    ) -> impl Future<Output = Result<T>> {
+        let Self {
+            ci,
+            batch,
+            dirty,
+            condemned,
+            slot,
+            ..
+        } = self;
+        *dirty = true;
+        let mut call = start(&mut **ci, batch);
+        let remote = &*slot.remote;
+        poll_fn(move |cx| {
+            let Poll::Ready(result) = Pin::new(&mut call).poll(cx) else {
+                return if revocable {
+                    remote.poll_revoked(cx).map(Err)
+                } else {
+                    Poll::Pending
+                };
+            };
+            *dirty = false;
+            if let Err(Error::BadConn | Error::OutcomeUnknown(_)) = result {
+                condemned.get_or_insert(CloseCause::Broken);
+            }
+            Poll::Ready(result)
+        })
+    }
+
+    /// Hands the driver's connection to foreign code, marked dirty until that returns.
+    pub(crate) async fn raw<T>(
+        &mut self,
+        use_it: impl AsyncFnOnce(&mut dyn driver::Conn) -> Result<T>,
+    ) -> Result<T> {
+        self.dirty = true;
+        let result = {
+            let (mut used, remote) = (pin!(use_it(&mut *self.ci)), &self.slot.remote);
+            poll_fn(|cx| match used.as_mut().poll(cx) {
+                Poll::Ready(result) => Poll::Ready(Ok(result)),
+                Poll::Pending => remote.poll_revoked(cx).map(Err),
+            })
+            .await?
+        };
+        self.dirty = false;
+        if let Err(Error::BadConn | Error::OutcomeUnknown(_)) = result {
+            self.condemn(CloseCause::Broken);
+        }
+        result
+    }
+
+    /// Prepares the statement here unless that was done before. Returns its number of arguments.
+    pub(crate) async fn prepare(&mut self, prepared: &Arc<Prepared>) -> Result<Option<usize>> {
+        if let Some(open) = self.open_stmts.get(&prepared.id) {
+            return Ok(open.num_input);
+        }
+        let num_input = self
+            .call(|ci, _| ci.prepare(prepared.id, &prepared.sql))
+            .await?;
+        let owner = Arc::downgrade(prepared);
+        self.open_stmts
+            .insert(prepared.id, OpenStmt { owner, num_input });
+        Ok(num_input)
+    }
+
+    /// Readies `sql` for a call with `got` arguments.
+    #[inline]
+    pub(crate) async fn statement<'a>(
+        &mut self,
+        sql: Sql<'a>,
+        got: usize,
+    ) -> Result<Statement<'a>> {
+        let mut statement = Statement::new(sql.text);
+        if let Some(prepared) = sql.prepared {
+            statement.id = Some(prepared.id);
+            if let Some(expected) = self.prepare(prepared).await?.filter(|&n| n != got) {
+                return Err(Error::ArgCount { expected, got });
+            }
+        }
+        Ok(statement)
+    }
+
+    /// Runs a statement of the pool's own, such as `SAVEPOINT`.
+    pub(crate) async fn command(&mut self, sql: &str) -> Result<()> {
+        self.call(|ci, _| ci.exec(Statement::new(sql), &[]))
+            .await
+            .map(drop)
+    }
+
+    /// Starts a query, whose first rows arrive in `self.batch`.
+    pub(crate) async fn query(
+        &mut self,
+        statement: Statement<'_>,
+        args: &[NamedValue<'_>],
+    ) -> (CursorId, Result<Progress>) {
+        let cursor = CursorId(self.next_cursor);
+        self.next_cursor += 1;
+        let mut result = self
+            .call(|ci, batch| ci.query(statement, args, cursor, batch))
+            .await;
+        match result {
+            Ok(Progress::More | Progress::NextSet) => self.cursors.push(cursor),
+            Err(error) if !self.batch.is_empty() => result = Err(already_ran(error)),
+            _ => {}
+        }
+        (cursor, result)
+    }
+
+    /// Fetches into `batch`, or else into `self.batch`.
+    pub(crate) async fn fetch(
+        &mut self,
+        cursor: CursorId,
+        batch: Option<&mut Batch>,
+    ) -> Result<Progress> {
+        if !self.cursors.contains(&cursor) {
+            // It went when another call on this connection was dropped.
+            return Err(Error::Canceled);
+        }
+        let result = self
+            .call(|ci, own| ci.fetch(cursor, batch.unwrap_or(own)))
+            .await;
+        if !matches!(result, Ok(Progress::More | Progress::NextSet)) {
+            self.cursors.retain(|&open| open != cursor);
+        }
+        result.map_err(already_ran)
+    }
+
+    pub(crate) async fn close_cursor(&mut self, cursor: CursorId) -> Result<()> {
+        let Some(index) = self.cursors.iter().position(|&open| open == cursor) else {
+            return Ok(());
+        };
+        self.cursors.remove(index);
+        self.call(|ci, _| ci.close_cursor(cursor))
+            .await
+            .map_err(already_ran)
+    }
+
+    pub(crate) async fn begin(&mut self, options: TxOptions) -> Result<()> {
+        // Marked first, so that a BEGIN that is dropped in flight is rolled back.
+        self.in_tx = true;
+        let result = self.call(|ci, _| ci.begin(options)).await;
+        self.in_tx = result.is_ok() || self.dirty;
+        result
+    }
+
+    pub(crate) async fn commit(&mut self) -> Result<()> {
+        self.call(|ci, _| ci.commit()).await?;
+        self.in_tx = false;
+        Ok(())
+    }
+
+    /// Whether a statement that was prepared here has been dropped.
+    #[inline]
+    pub(crate) fn has_dead_stmts(&mut self) -> bool {
+        let epoch = self.slot.pool.stmt_epoch.load(Ordering::Acquire);
+        if epoch == self.stmt_epoch {
+            return false;
+        }
+        let found = self.dead_stmts().next().is_some();
+        if !found {
+            self.stmt_epoch = epoch;
+        }
+        found
+    }
+
+    fn dead_stmts(&self) -> impl Iterator<Item = StmtId> {
+        let stmts = self.open_stmts.iter();
+        stmts.filter_map(|(&id, open)| (open.owner.strong_count() == 0).then_some(id))
+    }
+
+    /// A statement that cannot be closed would leak on the server, so that condemns the connection.
+    pub(crate) async fn close_dead_stmts(&mut self) -> Result<()> {
+        for id in self.dead_stmts().collect::<Vec<_>>() {
+            self.open_stmts.remove(&id);
+            let closed = self.chore(|ci| ci.close_stmt(id)).await;
+            closed.inspect_err(|_| self.condemn(CloseCause::Broken))?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn clear_session(&mut self) -> Result<()> {
+        self.open_stmts.clear();
+        self.chore(|ci| ci.clear_session()).await
+    }
+}
+
+/// Once a query has answered, no error may say that it never ran.
+fn already_ran(error: Error) -> Error {
+    match error {
+        Error::BadConn => Error::outcome_unknown("the connection broke while rows were read"),
+        error => error,
+    }
+}

@@ -1,0 +1,155 @@
+//! Lending a connection and taking it back.
+
+use std::panic::Location;
+
+use tokio::time::Instant;
+
+use super::State;
+use super::slots::Phase;
+use crate::Eviction;
+use crate::monitor::Timing;
+use crate::pool::residents::Resident;
+use crate::pool::work::{Chore, Work};
+use crate::pool::{CloseCause, DriverConn};
+
+impl State {
+    #[inline]
+    pub(super) fn lend(
+        &mut self,
+        conn: &mut DriverConn,
+        location: &'static Location<'static>,
+        work: &mut Work,
+    ) {
+        let lifecycle = &self.lifecycle;
+        conn.uses += 1;
+        conn.was_used = true;
+        conn.ping_timeout = lifecycle.ping_timeout;
+        let ping_after = lifecycle.ping_after_idle;
+        conn.needs_ping = ping_after.is_some_and(|idle| conn.last_heard.elapsed() >= idle);
+
+        if !lifecycle.leak_threshold.is_zero() || !self.observers.is_empty() {
+            let now = Instant::now();
+            conn.lent_at = Some(now);
+            self.record_loan(conn.id(), location, now, work);
+        }
+        if self.grows_in_background() {
+            self.rebalance(work);
+        }
+    }
+
+    /// Takes back a lent connection that is either clean or condemned.
+    #[inline]
+    pub(in crate::pool) fn put(
+        &mut self,
+        mut conn: Box<DriverConn>,
+        now: Instant,
+        work: &mut Work,
+    ) {
+        if let Some(lent_at) = conn.lent_at.take() {
+            self.end_loan(conn.id());
+            self.observe(Timing::Hold, now.duration_since(lent_at), work);
+        }
+        match (conn.awaited_since.take(), conn.abandoned_at.take()) {
+            (Some(since), Some(end)) => self.overload.note_wasted_loan(end - since, now),
+            (Some(_), None) => self.overload.note_useful_loan(),
+            (None, _) => {}
+        }
+        conn.is_new = false;
+        self.offer(conn, now, work);
+    }
+
+    /// Gives `conn` to the next waiter, or lets it idle, or closes it.
+    #[inline]
+    pub(super) fn offer(&mut self, mut conn: Box<DriverConn>, now: Instant, work: &mut Work) {
+        if let Some(cause) = self.reason_to_close(&conn, now) {
+            return self.close_conn(conn, cause, work);
+        }
+        if self.lifecycle.full_reset && conn.was_used {
+            return work.push(Chore::ClearSession(conn));
+        }
+        conn.returned_at = now;
+        conn.last_heard = now;
+        conn.checks = 0;
+        conn.idle_rank = self.next_idle_rank;
+        self.next_idle_rank += 1;
+        self.place(conn, now, work);
+    }
+
+    /// Takes back a connection that was set aside. Its idle time and its place are as they were.
+    pub(in crate::pool) fn put_back(&mut self, conn: Box<DriverConn>, work: &mut Work) {
+        self.set_phase(conn.id(), Phase::Open);
+        let now = Instant::now();
+        match self.reason_to_close(&conn, now) {
+            Some(cause) => self.close_conn(conn, cause, work),
+            None => self.place(conn, now, work),
+        }
+    }
+
+    pub(super) fn set_aside(&mut self, conn: &DriverConn) {
+        self.set_phase(conn.id(), Phase::Aside);
+    }
+
+    /// Sets aside the idle connections that hold a dropped statement, to close it.
+    pub(in crate::pool) fn sweep_stmts(&mut self, work: &mut Work) {
+        for mut conn in std::mem::take(&mut self.free_conn) {
+            if conn.has_dead_stmts() {
+                self.set_aside(&conn);
+                work.push(Chore::CloseStmts(conn));
+            } else {
+                self.free_conn.push_back(conn);
+            }
+        }
+    }
+
+    #[inline]
+    fn place(&mut self, mut conn: Box<DriverConn>, now: Instant, work: &mut Work) {
+        // Asked under the lock, or a statement dropped just now would be missed by both sides.
+        if conn.has_dead_stmts() {
+            self.set_aside(&conn);
+            return work.push(Chore::CloseStmts(conn));
+        }
+        if let Some(key) = self.next_in_line(&conn, now) {
+            return self.hand_over(key, conn, now, work);
+        }
+        conn.is_new = false;
+        conn.awaited_since = None;
+        if self.num_idle() >= self.max_idle() {
+            let oldest = match self.lifecycle.idle_eviction {
+                Eviction::Returned => None,
+                Eviction::Oldest => self.free_conn.pop_front(),
+            };
+            match oldest {
+                Some(oldest) => self.close_conn(oldest, CloseCause::MaxIdle, work),
+                None => return self.close_conn(conn, CloseCause::MaxIdle, work),
+            }
+        }
+        if conn.idle_rank + 1 == self.next_idle_rank {
+            self.free_conn.push_back(conn);
+        } else {
+            let index = self
+                .free_conn
+                .partition_point(|idle| idle.idle_rank < conn.idle_rank);
+            self.free_conn.insert(index, conn);
+        }
+        self.start(Resident::Cleaner, work);
+        self.start(Resident::Patrol, work);
+    }
+
+    #[inline]
+    fn reason_to_close(&self, conn: &DriverConn, now: Instant) -> Option<CloseCause> {
+        let max_uses = self.lifecycle.max_uses;
+        if conn.condemned.is_some() {
+            conn.condemned
+        } else if !conn.is_new && self.is_too_old(conn, now) {
+            Some(CloseCause::MaxLifetime)
+        } else if self.closed {
+            Some(CloseCause::Shutdown)
+        } else if max_uses > 0 && conn.uses >= max_uses {
+            Some(CloseCause::MaxUses)
+        } else if self.is_over_limit() || (!conn.is_new && self.must_make_room()) {
+            Some(CloseCause::MaxOpen)
+        } else {
+            conn.retired()
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! When the pool's background tasks start and stop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::State;
+use crate::pool::residents::Resident;
+use crate::pool::work::{Chore, Work};
+
+impl State {
+    #[inline]
+    pub(in crate::pool) fn bell(&mut self, resident: Resident) -> &mut Option<Arc<Notify>> {
+        match resident {
+            Resident::Cleaner => &mut self.cleaner_ch,
+            Resident::Patrol => &mut self.patrol_ch,
+            Resident::LeakWatch => &mut self.leak_ch,
+        }
+    }
+
+    /// The longest that `resident` may sleep, or `None` if it has no reason to run.
+    #[inline]
+    fn period(&self, resident: Resident) -> Option<Duration> {
+        let period = match resident {
+            Resident::Cleaner => self.cleaner_period(),
+            Resident::Patrol => self.patrol_gap(0),
+            Resident::LeakWatch => shortest_set([self.lifecycle.leak_threshold]),
+        };
+        period.filter(|_| !self.closed && self.num_open > 0)
+    }
+
+    /// Starts `resident` if it is needed and not running.
+    #[inline]
+    pub(super) fn start(&mut self, resident: Resident, work: &mut Work) {
+        if self.bell(resident).is_none()
+            && let Some(period) = self.period(resident)
+        {
+            let bell = Arc::clone(self.bell(resident).insert(Arc::default()));
+            work.push(Chore::Start(resident, bell, period));
+        }
+    }
+
+    /// The period of a running `resident`. After `None` it counts as stopped and must return.
+    pub(super) fn continue_running(&mut self, resident: Resident) -> Option<Duration> {
+        let period = self.period(resident);
+        if period.is_none() {
+            *self.bell(resident) = None;
+        }
+        period
+    }
+
+    pub(in crate::pool) fn ring(&mut self, resident: Resident, work: &mut Work) {
+        if let Some(bell) = self.bell(resident) {
+            work.push(Chore::Ring(Arc::clone(bell)));
+        }
+    }
+}
+
+/// The shortest of the limits that are not zero.
+#[inline]
+pub(super) fn shortest_set<const N: usize>(limits: [Duration; N]) -> Option<Duration> {
+    limits.into_iter().filter(|limit| !limit.is_zero()).min()
+}

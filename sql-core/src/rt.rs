@@ -1,0 +1,113 @@
+//! The little that the crate asks of threads and of tokio.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::PoisonError;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_core::future::BoxFuture;
+use futures_util::FutureExt;
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+
+/// A mutex without poisoning: no foreign code runs under any of ours.
+#[derive(Debug, Default)]
+pub(crate) struct Mutex<T>(std::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(std::sync::Mutex::new(value))
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> std::sync::MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Runs `task` on the current runtime. If none is running, `task` is dropped and the result is
+/// `None`, so whatever a task owns must clean up after itself when dropped.
+pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Option<AbortHandle> {
+    let mut handle = Handle::try_current().ok()?.spawn(task);
+    let abort = handle.abort_handle();
+    // A runtime that is shutting down cancels the task on the spot.
+    let refused = handle.is_finished()
+        && matches!((&mut handle).now_or_never(), Some(Err(error)) if error.is_cancelled());
+    (!refused).then_some(abort)
+}
+
+/// Gives up on `future` after `limit`, where zero is no limit. A future that is ready at once
+/// costs no timer.
+pub(crate) async fn within<F: Future>(limit: Duration, future: F) -> Option<F::Output> {
+    let mut future = pin!(future);
+    let mut timer = None;
+    poll_fn(|cx| {
+        if let Poll::Ready(output) = future.as_mut().poll(cx) {
+            return Poll::Ready(Some(output));
+        }
+        if limit.is_zero() {
+            return Poll::Pending;
+        }
+        // A future that uses up the task's budget on every poll must not starve its own timer.
+        let timer = timer
+            .get_or_insert_with(|| Box::pin(tokio::task::unconstrained(tokio::time::sleep(limit))));
+        Pin::as_mut(timer).poll(cx).map(|()| None)
+    })
+    .await
+}
+
+/// Runs a closure when dropped, unless it is disarmed first.
+pub(crate) struct OnDrop<F: FnOnce()>(Option<F>);
+
+impl<F: FnOnce()> OnDrop<F> {
+    pub(crate) fn new(action: F) -> Self {
+        Self(Some(action))
+    }
+
+    pub(crate) fn disarm(mut self) {
+        self.0 = None;
+    }
+}
+
+impl<F: FnOnce()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        if let Some(action) = self.0.take() {
+            action();
+        }
+    }
+}
+
+/// A future that, if dropped unfinished, carries on in a task for at most `limit`.
+pub(crate) struct Unstoppable<T: Send + 'static> {
+    work: Option<BoxFuture<'static, T>>,
+    limit: Duration,
+}
+
+impl<T: Send + 'static> Unstoppable<T> {
+    pub(crate) fn new(limit: Duration, work: impl Future<Output = T> + Send + 'static) -> Self {
+        let work = Some(work.boxed());
+        Self { work, limit }
+    }
+}
+
+impl<T: Send + 'static> Future for Unstoppable<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        // Taken out, so that a future that panics is not resumed.
+        let mut work = self.work.take().expect("polled after its end");
+        let poll = work.as_mut().poll(cx);
+        self.work = poll.is_pending().then_some(work);
+        poll
+    }
+}
+
+impl<T: Send + 'static> Drop for Unstoppable<T> {
+    fn drop(&mut self) {
+        if let Some(work) = self.work.take() {
+            let limit = self.limit;
+            spawn(async move { drop(within(limit, work).await) });
+        }
+    }
+}

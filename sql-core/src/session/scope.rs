@@ -1,0 +1,132 @@
+//! The life of one `Conn`, `Tx` or `Rows`.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio::task::AbortHandle;
+use tracing::Span;
+
+use crate::monitor::record_outcome;
+use crate::rt::Mutex;
+use crate::{Context, Error, ErrorKind, Result};
+
+/// Live until it is ended, its context ends, or its parent does. Anyone can ask without a lock.
+pub(crate) struct Scope {
+    kind: ScopeKind,
+    parent: Option<Arc<Scope>>,
+    pub(super) ctx: Option<Context>,
+    end: OnceLock<End>,
+    /// The task that ends this scope with its context.
+    pub(super) watcher: OnceLock<AbortHandle>,
+    /// A transaction's span, until it is committed or rolled back.
+    pub(crate) span: Mutex<Option<Span>>,
+    /// The last deadlock, serialization failure or lock timeout that a transaction met.
+    pub(crate) conflict: Mutex<Option<ErrorKind>>,
+    /// An error that waits behind rows which their holder has not read yet.
+    pub(super) unseen_error: Mutex<Option<Error>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ScopeKind {
+    Conn,
+    Tx,
+    Rows,
+}
+
+pub(crate) enum End {
+    /// Its holder closed, committed, rolled back or dropped it.
+    Closed,
+    Failed(Error),
+}
+
+impl Scope {
+    pub(super) fn new(
+        kind: ScopeKind,
+        parent: Option<Arc<Scope>>,
+        ctx: Option<&Context>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            kind,
+            parent,
+            ctx: ctx.filter(|ctx| ctx.can_end()).cloned(),
+            end: OnceLock::new(),
+            watcher: OnceLock::new(),
+            span: Mutex::default(),
+            conflict: Mutex::default(),
+            unseen_error: Mutex::default(),
+        })
+    }
+
+    /// The error for a call on this scope, if it has ended. The context is asked directly, so that
+    /// the answer does not depend on whether the watcher has run yet.
+    #[inline]
+    pub(super) fn check(&self) -> Result<()> {
+        if let Some(end) = self.end.get() {
+            return Err(self.error(end));
+        }
+        if let Some(ctx) = &self.ctx {
+            ctx.check()?;
+        }
+        self.parent.as_ref().map_or(Ok(()), |parent| parent.check())
+    }
+
+    #[cold]
+    fn error(&self, end: &End) -> Error {
+        match (end, self.kind) {
+            (End::Failed(error), _) => error.clone(),
+            (End::Closed, ScopeKind::Conn) => Error::ConnDone,
+            (End::Closed, ScopeKind::Tx) => Error::TxDone,
+            (End::Closed, ScopeKind::Rows) => Error::Canceled,
+        }
+    }
+
+    /// Whether this scope or one above it has been ended. Unlike `check`, it reads no clock.
+    pub(super) fn has_ended(&self) -> bool {
+        self.end.get().is_some()
+            || self
+                .parent
+                .as_ref()
+                .is_some_and(|parent| parent.has_ended())
+    }
+
+    pub(super) fn failure(&self) -> Option<&Error> {
+        match self.end.get()? {
+            End::Closed => None,
+            End::Failed(error) => Some(error),
+        }
+    }
+
+    /// Returns whether this call was the one that ended the scope.
+    pub(super) fn end(&self, end: End) -> bool {
+        let is_first = self.end.set(end).is_ok();
+        if is_first && let Some(watcher) = self.watcher.get() {
+            watcher.abort();
+        }
+        is_first
+    }
+
+    /// Aborts the transaction of rows whose error nobody saw, since their statement must not be
+    /// committed as if it had worked.
+    pub(super) fn abort_parent(&self, unseen_error: Error) {
+        if let Some(tx) = &self.parent {
+            tx.end(End::Failed(Error::tx_aborted(unseen_error)));
+        }
+    }
+
+    /// The nearest context at or above this scope.
+    pub(super) fn context(&self) -> Option<&Context> {
+        self.ctx
+            .as_ref()
+            .or_else(|| self.parent.as_ref()?.context())
+    }
+
+    pub(super) fn is_tx(&self) -> bool {
+        self.kind == ScopeKind::Tx
+    }
+
+    pub(super) fn close_span(&self, outcome: &'static str, error: Option<&Error>) {
+        let span = self.span.lock().take();
+        if let Some(span) = span {
+            record_outcome(&span, outcome, error.or(self.failure()));
+        }
+    }
+}
