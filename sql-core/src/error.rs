@@ -190,11 +190,13 @@ impl Error {
         Self::Arg { ordinal, source }
     }
 
-    /// The database's own error, also where that is what aborted a transaction.
+    /// The database's own error, also where that is what aborted a transaction or broke a connection.
     pub fn database(&self) -> Option<&DatabaseError> {
         match self {
             Self::Database(error) => Some(error),
-            Self::TxAborted(cause) => cause.downcast_ref::<Self>()?.database(),
+            Self::TxAborted(cause) | Self::OutcomeUnknown(cause) => {
+                cause.downcast_ref::<Self>()?.database()
+            }
             _ => None,
         }
     }

@@ -41,6 +41,11 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
+    /// The arguments added so far, for a driver that takes [`Params`](crate::Params) itself.
+    pub fn values(&self) -> &[NamedValue<'a>] {
+        &self.values
+    }
+
     /// Gives a name to the argument that is added next.
     pub fn name_next(&mut self, name: &'a str) -> Result<()> {
         if !name.starts_with(char::is_alphabetic) {
