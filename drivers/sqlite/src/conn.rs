@@ -1,0 +1,309 @@
+//! One connection as the pool sees it: each call is done in place or sent to the thread.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, mem};
+
+use sql_core::driver::{
+    self, Batch, Call, CursorId, NamedValue, Progress, Statement, StmtId, TxStatus,
+};
+use sql_core::{Error, ExecResult, IsolationLevel, Result, TxOptions};
+
+use crate::TxLock;
+use crate::args::Packed;
+use crate::connector::Database;
+use crate::engine::Engine;
+use crate::pacing;
+use crate::session::{Attempt, Session};
+use crate::worker::Worker;
+
+/// A connection to SQLite, as [`sql_core::Conn::raw`] gives it.
+#[doc(alias = "SQLiteConn")]
+pub struct Conn {
+    worker: Worker,
+    database: Arc<Database>,
+    /// Kept between calls, so that a read on the caller's thread needs no new buffer.
+    args: Packed,
+}
+
+impl Conn {
+    pub(crate) async fn open(database: Arc<Database>) -> Result<Self> {
+        let mut conn = Self {
+            worker: Worker::spawn()?,
+            database,
+            args: Packed::default(),
+        };
+        conn.reopen().await?;
+        Ok(conn)
+    }
+
+    /// Runs `work` with the rusqlite connection, on that connection's thread, where it may block.
+    /// It fails with [`Error::RowsOpen`] while a result is still being read from SQLite.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> sql_core::Result<()> {
+    /// # let db = sql_core::open_db(sql_sqlite::Connector::new(sql_sqlite::Config::memory()));
+    /// let conn = db.conn().await?;
+    /// let changes = conn
+    ///     .raw(async |conn| {
+    ///         let conn = conn.downcast_mut::<sql_sqlite::Conn>()?;
+    ///         conn.with_rusqlite(|sqlite| Ok(sqlite.total_changes())).await
+    ///     })
+    ///     .await?;
+    /// assert_eq!(changes, 0);
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// Dropping the future interrupts the statements that `work` runs, and `work` then goes on to
+    /// its end. If `work` panics, the connection is closed.
+    pub async fn with_rusqlite<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if self.worker.is_settled() && !self.worker.is_lost() && self.worker.free_engine().is_none()
+        {
+            return Err(Error::RowsOpen);
+        }
+        let lend = |engine: &mut Option<Engine>| engine.as_mut().ok_or(Error::BadConn)?.lend(work);
+        self.worker.run_alone(lend).await
+    }
+
+    async fn reopen(&mut self) -> Result<()> {
+        let (database, signals) = (Arc::clone(&self.database), self.worker.signals());
+        let reopen = move |engine: &mut Option<Engine>| {
+            *engine = None;
+            *engine = Some(Engine::open(&database, &signals)?);
+            Ok(())
+        };
+        self.worker.run_alone(reopen).await
+    }
+
+    /// Runs `work` on the caller's thread, if the configuration lets anything touch the file there.
+    fn inline<T>(&mut self, work: impl FnOnce(&mut Session<'_>) -> Option<T>) -> Option<T> {
+        self.database
+            .config
+            .inline_reads
+            .then(|| self.worker.inline(work))?
+    }
+
+    fn exec_rows<'a>(&'a mut self, sql: &str, rows: &[&[NamedValue<'_>]]) -> Call<'a, ExecResult> {
+        let mut args = Packed::default();
+        if let Err(error) = args.fill(rows) {
+            return Call::ready(Err(error));
+        }
+        let sql = sql.to_owned();
+        Call::new(self.worker.run(move |session| session.exec(&sql, &args)))
+    }
+
+    /// Has the connection's thread fill `batch`. The rows before an error come back too.
+    fn fill<'a>(
+        &'a mut self,
+        batch: &'a mut Batch,
+        work: impl FnOnce(&mut Session<'_>, &mut Batch) -> Result<Progress> + Send + 'static,
+    ) -> Call<'a, Progress> {
+        Call::new(async move {
+            let mut lent = mem::take(batch);
+            let fill = move |session: &mut Session<'_>| Ok((work(session, &mut lent), lent));
+            let (progress, filled) = self.worker.run(fill).await?;
+            *batch = filled;
+            progress
+        })
+    }
+
+    fn end_transaction(&mut self, end: fn(&mut Session<'_>) -> Result<()>) -> Call<'_, ()> {
+        match self.inline(|session| session.try_end(end)) {
+            Some(result) => pacing::finish(Duration::ZERO, result),
+            None => Call::new(self.worker.run(end)),
+        }
+    }
+
+    fn check(&self) -> Call<'static, ()> {
+        let result = if self.worker.is_lost() {
+            Err(Error::BadConn)
+        } else {
+            Ok(())
+        };
+        pacing::finish(Duration::ZERO, result)
+    }
+}
+
+impl driver::Conn for Conn {
+    fn exec<'a>(
+        &'a mut self,
+        statement: Statement<'a>,
+        args: &'a [NamedValue<'a>],
+    ) -> Call<'a, ExecResult> {
+        self.exec_rows(statement.sql, &[args])
+    }
+
+    fn exec_many<'a>(
+        &'a mut self,
+        statement: Statement<'a>,
+        rows: &'a [&'a [NamedValue<'a>]],
+    ) -> Call<'a, ExecResult> {
+        self.exec_rows(statement.sql, rows)
+    }
+
+    fn query<'a>(
+        &'a mut self,
+        statement: Statement<'a>,
+        args: &'a [NamedValue<'a>],
+        cursor: CursorId,
+        batch: &'a mut Batch,
+    ) -> Call<'a, Progress> {
+        if let Err(error) = self.args.fill(&[args]) {
+            return Call::ready(Err(error));
+        }
+        if self.database.config.inline_reads {
+            let try_query =
+                |session: &mut Session<'_>| session.try_query(statement.sql, &self.args, batch);
+            if let Some(Attempt { result, held }) = self.worker.inline(try_query) {
+                match result {
+                    Some(result) => return pacing::finish(held, result),
+                    None => pacing::charge(held),
+                }
+            }
+        }
+        let (sql, args) = (statement.sql.to_owned(), mem::take(&mut self.args));
+        self.fill(batch, move |session, batch| {
+            session.query(&sql, &args, cursor, batch)
+        })
+    }
+
+    fn fetch<'a>(&'a mut self, cursor: CursorId, batch: &'a mut Batch) -> Call<'a, Progress> {
+        self.fill(batch, move |session, batch| session.fetch(cursor, batch))
+    }
+
+    fn close_cursor(&mut self, cursor: CursorId) -> Call<'_, ()> {
+        Call::new(self.worker.run(move |session| session.close_cursor(cursor)))
+    }
+
+    fn interleaves_cursors(&mut self) -> bool {
+        true
+    }
+
+    /// The number of arguments is checked as they are bound, since one name may fill several
+    /// placeholders.
+    fn prepare<'a>(&'a mut self, id: StmtId, sql: &'a str) -> Call<'a, Option<usize>> {
+        if self
+            .worker
+            .inline(|session| session.try_prepare(id, sql))
+            .is_some()
+        {
+            return pacing::finish(Duration::ZERO, Ok(None));
+        }
+        let sql = sql.to_owned();
+        Call::new(
+            self.worker
+                .run(move |session| session.prepare(id, &sql).map(|()| None)),
+        )
+    }
+
+    fn close_stmt(&mut self, id: StmtId) -> Call<'_, ()> {
+        let close = move |session: &mut Session<'_>| {
+            session.close_stmt(id);
+            Ok(())
+        };
+        match self.inline(|session| Some(close(session))) {
+            Some(result) => Call::ready(result),
+            None => Call::new(self.worker.run(close)),
+        }
+    }
+
+    fn begin(&mut self, options: TxOptions) -> Call<'_, ()> {
+        use IsolationLevel as Level;
+        // Every transaction is serializable, which honours the weaker levels too.
+        if !matches!(
+            options.isolation,
+            Level::Default
+                | Level::ReadUncommitted
+                | Level::ReadCommitted
+                | Level::RepeatableRead
+                | Level::Snapshot
+                | Level::Serializable
+        ) {
+            let level = options.isolation;
+            let message = format!("SQLite does not support the isolation level {level}");
+            return Call::ready(Err(Error::Unsupported(message)));
+        }
+        let read_only = options.read_only;
+        let sql = match self.database.config.tx_lock {
+            TxLock::Immediate if !read_only => "BEGIN IMMEDIATE",
+            TxLock::Exclusive if !read_only => "BEGIN EXCLUSIVE",
+            _ => "BEGIN",
+        };
+        match self.inline(|session| session.try_begin(sql, read_only)) {
+            Some(()) => pacing::finish(Duration::ZERO, Ok(())),
+            None => Call::new(
+                self.worker
+                    .run(move |session| session.begin(sql, read_only)),
+            ),
+        }
+    }
+
+    fn commit(&mut self) -> Call<'_, ()> {
+        self.end_transaction(|session| session.commit())
+    }
+
+    fn rollback(&mut self) -> Call<'_, ()> {
+        self.end_transaction(|session| session.rollback())
+    }
+
+    fn tx_status(&mut self) -> TxStatus {
+        // A job that is still running may yet open one.
+        if self.worker.in_transaction() || !self.worker.is_settled() {
+            TxStatus::Open
+        } else {
+            TxStatus::Idle
+        }
+    }
+
+    fn ping(&mut self) -> Call<'_, ()> {
+        self.check()
+    }
+
+    /// SQLite cannot reset a session, so one that may have changed is opened anew.
+    fn clear_session(&mut self) -> Call<'_, ()> {
+        let engine = self.worker.free_engine();
+        if engine.is_some_and(|engine| engine.as_ref().is_some_and(Engine::is_as_opened)) {
+            return Call::ready(Ok(()));
+        }
+        Call::new(self.reopen())
+    }
+
+    fn is_valid(&mut self) -> bool {
+        !self.worker.is_lost()
+    }
+
+    /// The dropped call has cancelled its job, and this one runs after it.
+    fn recover(&mut self) -> Call<'_, ()> {
+        if self.worker.free_engine().is_some() {
+            return self.check();
+        }
+        Call::new(self.worker.run(|session| {
+            session.discard_cursors();
+            Ok(())
+        }))
+    }
+
+    fn close(&mut self) -> Call<'_, ()> {
+        if self.worker.is_lost() {
+            return Call::ready(Ok(()));
+        }
+        Call::new(self.worker.run_alone(|engine| {
+            *engine = None;
+            Ok(())
+        }))
+    }
+}
+
+impl fmt::Debug for Conn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let database = self.database.config.location.name();
+        f.debug_struct("Conn")
+            .field("database", &database)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,164 @@
+//! An open SQLite connection and the driver's state for it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::tz::TimeZone;
+use rusqlite::{Connection, ErrorCode};
+use sql_core::Result;
+
+use crate::connector::Database;
+use crate::error::convert;
+use crate::plan::Plans;
+use crate::session::Session;
+use crate::signals::Signals;
+
+/// mattn's defaults, where those of the bundled SQLite differ.
+const DEFAULTS: [(&str, &str); 2] = [
+    ("foreign_keys", "PRAGMA foreign_keys = off"),
+    ("synchronous", "PRAGMA synchronous = normal"),
+];
+
+pub(crate) struct Engine {
+    conn: Connection,
+    state: State,
+}
+
+pub(crate) struct State {
+    pub(crate) signals: Arc<Signals>,
+    pub(crate) plans: Plans,
+    pub(crate) zone: Option<TimeZone>,
+    /// The open transaction refuses writes.
+    pub(crate) read_only: bool,
+    /// The open transaction may have changed pages, which even a read may then have to write out.
+    pub(crate) wrote: bool,
+    /// Something other than queries has run, so the session may not be as it was opened.
+    pub(crate) altered: bool,
+    /// SQLite's own busy handler stands in for the driver's.
+    pub(crate) handler_lent: bool,
+}
+
+impl Engine {
+    /// Opens a connection and sets it up. It blocks.
+    pub(crate) fn open(database: &Database, signals: &Arc<Signals>) -> Result<Self> {
+        let config = &database.config;
+        let conn = database.open().map_err(convert)?;
+        let state = State {
+            signals: Arc::clone(signals),
+            plans: Plans::new(&conn, config.statement_cache_size),
+            zone: config.time_zone.clone(),
+            read_only: false,
+            wrote: false,
+            altered: false,
+            handler_lent: false,
+        };
+        let mut engine = Self { conn, state };
+        signals.set_busy_timeout(config.busy_timeout);
+        signals.attach(&mut engine.conn).map_err(convert)?;
+
+        // The timeout comes first, as in Go, because the other pragmas may have to wait.
+        let (timeouts, others): (Vec<_>, Vec<_>) = (config.pragmas.iter())
+            .partition(|pragma| pragma.name.eq_ignore_ascii_case("busy_timeout"));
+        for pragma in timeouts.iter().filter(|pragma| pragma.value.is_some()) {
+            engine.set_up(&pragma.sql())?;
+            engine.state.handler_lent = true;
+            engine.take_handler_back()?;
+        }
+        // The defaults come last, because they read the file and some pragmas must precede that.
+        let is_set = |name| others.iter().any(|one| one.name.eq_ignore_ascii_case(name));
+        let defaults = DEFAULTS.iter().filter(|(name, _)| !is_set(name));
+        let defaults = defaults.map(|(_, sql)| (*sql).to_owned());
+        for sql in others.iter().map(|pragma| pragma.sql()).chain(defaults) {
+            engine.set_up(&sql)?;
+        }
+        for hook in &config.hooks {
+            engine.lend(|conn| hook(conn))?;
+        }
+        engine.state.altered = false;
+        Ok(engine)
+    }
+
+    /// Connections that switch a new file to WAL at the same time fail without calling the busy
+    /// handler, and the pool does open several at once.
+    fn set_up(&self, sql: &str) -> Result<()> {
+        let run = || -> rusqlite::Result<()> {
+            let mut statement = self.conn.prepare(sql)?;
+            let mut rows = statement.raw_query();
+            while rows.next()?.is_some() {}
+            Ok(())
+        };
+        let (since, mut attempt) = (Instant::now(), 0);
+        loop {
+            match run() {
+                Err(error)
+                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                        && self.state.signals.wait_for_lock(since, attempt) =>
+                {
+                    attempt += 1;
+                }
+                result => return result.map_err(convert),
+            }
+        }
+    }
+
+    pub(crate) fn session(&mut self) -> Session<'_> {
+        Session::new(&self.conn, &mut self.state)
+    }
+
+    pub(crate) fn in_transaction(&self) -> bool {
+        !self.conn.is_autocommit()
+    }
+
+    pub(crate) fn is_as_opened(&self) -> bool {
+        !self.state.altered && !self.in_transaction()
+    }
+
+    /// Lets the program use the connection, and then assumes nothing about it.
+    pub(crate) fn lend<T>(
+        &mut self,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        let result = work(&mut self.conn);
+        self.state.altered = true;
+        self.state.wrote = true;
+        self.state.plans.clear(&self.conn);
+        // SQLite reports no timeout while the driver's handler is in place.
+        let timeout = self
+            .sqlites_busy_timeout()
+            .ok()
+            .filter(|timeout| !timeout.is_zero());
+        if let Some(timeout) = timeout {
+            self.state.signals.set_busy_timeout(timeout);
+        }
+        self.state.signals.attach(&mut self.conn).map_err(convert)?;
+        self.session().settle();
+        result.map_err(convert)
+    }
+
+    /// Puts the driver's busy handler back after `PRAGMA busy_timeout`, with the new timeout.
+    pub(crate) fn take_handler_back(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.state.handler_lent) {
+            if let Ok(timeout) = self.sqlites_busy_timeout() {
+                self.state.signals.set_busy_timeout(timeout);
+            }
+            self.state.signals.attach(&mut self.conn).map_err(convert)?;
+        }
+        Ok(())
+    }
+
+    fn sqlites_busy_timeout(&self) -> rusqlite::Result<Duration> {
+        let millis: u32 = self
+            .conn
+            .query_row("PRAGMA busy_timeout", [], |row| row.get(0))?;
+        Ok(Duration::from_millis(millis.into()))
+    }
+}
+
+/// The connection closes after this, which blocks.
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.state.signals.detach();
+        // Compiling clears a pending interrupt, which would cut the closing checkpoint short.
+        let _ = self.conn.prepare("ROLLBACK");
+    }
+}

@@ -1,0 +1,208 @@
+//! Decides which statements may run on the caller's thread.
+//!
+//! Handing a point read to another thread costs several times what the read does. So a query
+//! that has run quickly, and whose program is harmless, runs inline from then on. There it waits
+//! for no lock, and stops at a deadline or at a large value. If it stops or fails, it starts
+//! again on the connection's thread, which is why it must have no side effects.
+
+use std::time::Duration;
+
+use rusqlite::limits::Limit;
+use rusqlite::{Connection, ErrorCode};
+
+/// How long a statement may hold the caller's thread.
+pub(crate) const BUDGET: Duration = Duration::from_micros(250);
+/// The largest value that a statement may handle there. The deadline is checked only between
+/// instructions, so this is what bounds each of them.
+pub(crate) const MAX_VALUE_BYTES: usize = 64 * 1024;
+/// Matching takes the value's length times the pattern's.
+const MAX_PATTERN_BYTES: i32 = 64;
+/// The quick runs in a row that make up for an overrun, which a busy machine can also cause.
+const PROBATION: u8 = 4;
+
+/// Built-in functions that have no side effects, take time in line with their arguments' size,
+/// and report a value that is too large.
+#[rustfmt::skip]
+const HARMLESS_FUNCTIONS: &[&str] = &[
+    "->", "->>", "abs", "avg", "coalesce", "count", "current_date", "current_time",
+    "current_timestamp", "date", "datetime", "glob", "group_concat", "hex", "ifnull", "iif",
+    "json_extract", "julianday", "last_insert_rowid", "length", "like", "lower", "max", "min",
+    "nullif", "octet_length", "round", "sign", "string_agg", "substr", "substring", "sum", "time",
+    "total", "typeof", "unixepoch", "upper",
+];
+
+/// Where a cached statement runs next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lane {
+    /// It has not run. Most SQL that is built at run time runs once, and is not worth vetting.
+    New,
+    Unvetted,
+    Inline,
+    /// It overran, and needs this many quick runs on the connection's thread.
+    Probation(u8),
+    Worker,
+}
+
+impl Lane {
+    pub(crate) const OVERRAN: Self = Self::Probation(PROBATION);
+
+    /// The lane after a run of `sql` on the connection's thread.
+    pub(crate) fn after_run(self, quick: bool, conn: &Connection, sql: &str) -> Self {
+        match self {
+            Self::New => Self::Unvetted,
+            Self::Unvetted if quick => match is_harmless(conn, sql) {
+                Ok(true) => Self::Inline,
+                Err(error) if is_passing(&error) => self,
+                Ok(false) | Err(_) => Self::Worker,
+            },
+            Self::Inline | Self::Probation(_) if !quick => Self::OVERRAN,
+            Self::Probation(1) => Self::Inline,
+            Self::Probation(runs) => Self::Probation(runs - 1),
+            Self::Unvetted | Self::Inline | Self::Worker => self,
+        }
+    }
+}
+
+fn is_passing(error: &rusqlite::Error) -> bool {
+    let code = error.sqlite_error_code();
+    matches!(
+        code,
+        Some(ErrorCode::DatabaseBusy | ErrorCode::OperationInterrupted)
+    )
+}
+
+/// Reads the query's program, in which views and generated columns are spelled out.
+fn is_harmless(conn: &Connection, sql: &str) -> rusqlite::Result<bool> {
+    let mut explain = conn.prepare(&format!("EXPLAIN {sql}"))?;
+    let mut program = explain.raw_query();
+    let mut functions = Vec::new();
+    while let Some(instruction) = program.next()? {
+        match instruction.get_ref("opcode")?.as_str()? {
+            // One counts a whole table, and the other enters a virtual table's own code.
+            "Count" | "VOpen" => return Ok(false),
+            "Function" | "PureFunc" | "AggStep" | "AggStep1" => {
+                let call = instruction.get_ref("p4")?.as_str()?;
+                let name = call.split_once('(').map_or(call, |(name, _)| name);
+                match HARMLESS_FUNCTIONS
+                    .iter()
+                    .find(|one| one.eq_ignore_ascii_case(name))
+                {
+                    Some(name) => functions.push(*name),
+                    None => return Ok(false),
+                }
+            }
+            _ => {}
+        }
+    }
+    if functions.is_empty() {
+        return Ok(true);
+    }
+    // A program may have put a function of its own under a built-in name.
+    let mut list = conn.prepare("PRAGMA function_list")?;
+    let mut known = list.raw_query();
+    while let Some(function) = known.next()? {
+        let name = function.get_ref(0)?.as_str()?;
+        let built_in: bool = function.get(1)?;
+        if !built_in && functions.iter().any(|used| used.eq_ignore_ascii_case(name)) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Holds SQLite to small values until it is dropped.
+pub(crate) struct SmallValues<'c> {
+    conn: &'c Connection,
+    before: [(Limit, i32); 2],
+}
+
+impl<'c> SmallValues<'c> {
+    pub(crate) fn enforce(conn: &'c Connection) -> Self {
+        let lower = |(limit, small): (Limit, i32)| {
+            let before = conn.set_limit(limit, small).unwrap_or(small);
+            if before < small {
+                let _ = conn.set_limit(limit, before);
+            }
+            (limit, before)
+        };
+        let limits = [
+            (Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES as i32),
+            (Limit::SQLITE_LIMIT_LIKE_PATTERN_LENGTH, MAX_PATTERN_BYTES),
+        ];
+        let before = limits.map(lower);
+        Self { conn, before }
+    }
+}
+
+impl Drop for SmallValues<'_> {
+    fn drop(&mut self) {
+        for (limit, before) in self.before {
+            // It fails only for a negative value or an unknown limit.
+            let _ = self.conn.set_limit(limit, before);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `EXPLAIN`'s output may change with SQLite's version, and this is what would show it.
+    #[test]
+    fn only_queries_of_cheap_built_in_steps_are_harmless() {
+        let conn = Connection::open_in_memory().unwrap();
+        conn.execute_batch(
+            "create table t (id integer primary key, a, b as (printf('%s', a)));
+             create view noisy as select random() from t;
+             create virtual table words using fts5(text)",
+        )
+        .unwrap();
+        for (sql, expected) in [
+            ("select a from t where id = ?", true),
+            (
+                "select max(id), count(a) from t where lower(a) like ? order by 1",
+                true,
+            ),
+            ("select count(*) from t", false),
+            ("select b from t", false),
+            ("select * from noisy", false),
+            ("select json_group_array(a) from t", false),
+            ("select * from words where words match ?", false),
+            ("select * from pragma_integrity_check", false),
+        ] {
+            assert_eq!(is_harmless(&conn, sql).unwrap(), expected, "{sql}");
+        }
+    }
+
+    #[test]
+    fn a_query_earns_the_inline_lane_with_quick_runs_and_loses_it_with_a_slow_one() {
+        let conn = Connection::open_in_memory().unwrap();
+        let after = |lane: Lane, runs: &[bool]| {
+            let run = |lane: Lane, &quick| lane.after_run(quick, &conn, "select 1");
+            runs.iter().fold(lane, run)
+        };
+        assert_eq!(after(Lane::New, &[true, false]), Lane::Unvetted);
+        assert_eq!(after(Lane::New, &[false, true]), Lane::Inline);
+        assert_eq!(
+            after(Lane::Inline, &[false, true, true, true]),
+            Lane::Probation(1)
+        );
+        assert_eq!(after(Lane::Probation(1), &[false]), Lane::OVERRAN);
+        assert_eq!(after(Lane::OVERRAN, &[true; 4]), Lane::Inline);
+    }
+
+    #[test]
+    fn large_values_and_patterns_are_refused_only_while_the_limits_hold() {
+        let conn = Connection::open_in_memory().unwrap();
+        for sql in [
+            "select hex(zeroblob(40000))",
+            "select 'a' like hex(zeroblob(40))",
+        ] {
+            let run = || conn.query_row(sql, [], |_| Ok(()));
+            let limits = SmallValues::enforce(&conn);
+            run().unwrap_err();
+            drop(limits);
+            run().unwrap();
+        }
+    }
+}

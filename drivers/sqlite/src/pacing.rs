@@ -1,0 +1,69 @@
+//! Keeps hand-offs between threads cheap, and work on the caller's thread fair to other tasks.
+
+use std::task::{Context, Waker};
+use std::time::{Duration, Instant};
+
+use sql_core::Result;
+use sql_core::driver::Call;
+use tokio::task::coop;
+
+/// About what it costs to put a thread to sleep and wake it, there and back.
+const SPIN: Duration = Duration::from_micros(80);
+/// After repeated misses, one wait in two to this power spins.
+const MAX_MISSES: u32 = 7;
+/// tokio gives a task 128 units for each turn, so a turn holds about half a millisecond of work.
+const MICROS_PER_UNIT: u128 = 4;
+
+/// Waits briefly without sleeping, as long as that has been paying off.
+///
+/// A short write takes less time than waking a thread does. Spinning is wasted when the other
+/// side is slow or has no core to run on, so each miss doubles the waits that go without it.
+#[derive(Default)]
+pub(crate) struct Spinner {
+    misses: u32,
+    skips: u32,
+}
+
+impl Spinner {
+    pub(crate) fn spin<T>(&mut self, mut poll: impl FnMut() -> Option<T>) -> Option<T> {
+        if self.skips > 0 {
+            self.skips -= 1;
+            return None;
+        }
+        let start = Instant::now();
+        while start.elapsed() < SPIN {
+            if let Some(value) = poll() {
+                self.misses = 0;
+                return Some(value);
+            }
+            std::hint::spin_loop();
+        }
+        self.skips = (1 << self.misses) - 1;
+        self.misses = (self.misses + 1).min(MAX_MISSES);
+        None
+    }
+}
+
+/// Charges the running task for holding its thread.
+pub(crate) fn charge(held: Duration) {
+    let mut cx = Context::from_waker(Waker::noop());
+    for _ in 0..=(held.as_micros() / MICROS_PER_UNIT).min(128) {
+        if !coop::has_budget_remaining() {
+            return;
+        }
+        let _ = coop::poll_proceed(&mut cx).map(|unit| unit.made_progress());
+    }
+}
+
+/// Returns the result of work that held the caller's thread, after a yield if the task's turn is
+/// over. Otherwise a loop of such calls would never let another task run.
+pub(crate) fn finish<'a, T: Send + 'a>(held: Duration, result: Result<T>) -> Call<'a, T> {
+    charge(held);
+    if coop::has_budget_remaining() {
+        return Call::ready(result);
+    }
+    Call::new(async move {
+        coop::consume_budget().await;
+        result
+    })
+}

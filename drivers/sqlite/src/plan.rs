@@ -1,0 +1,188 @@
+//! Compiled statements, and what is remembered about each.
+//!
+//! A statement borrows its connection, so only rusqlite's cache can keep one between calls. The
+//! [`Plans`] beside it have the same keys and the same size, but nothing depends on their
+//! agreeing: a statement that is missing there is compiled again.
+
+use std::collections::HashSet;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use lru::LruCache;
+use rusqlite::{CachedStatement, Connection, Statement, StatementStatus};
+use sql_core::Result;
+use sql_core::driver::StmtId;
+
+use crate::args::Placeholders;
+use crate::columns::Columns;
+use crate::lane::Lane;
+
+/// Room in rusqlite's cache for BEGIN in its forms, COMMIT and ROLLBACK.
+const CONTROL_STATEMENTS: usize = 4;
+/// Longer SQL is not cached, so that a cache's memory is bounded too.
+pub(crate) const MAX_CACHED_SQL: usize = 64 * 1024;
+
+/// What is known about the text of one statement.
+pub(crate) struct Plan {
+    pub(crate) placeholders: Placeholders,
+    /// It is a `SELECT` or the like, and changes nothing.
+    pub(crate) only_reads: bool,
+    pub(crate) lane: Lane,
+    columns: Option<Arc<Columns>>,
+    recompiled_last_time: bool,
+}
+
+impl Plan {
+    pub(crate) fn new(statement: &Statement<'_>, is_query: bool) -> Self {
+        let only_reads = is_query && statement.readonly();
+        Self {
+            placeholders: Placeholders::of(statement),
+            only_reads,
+            lane: if only_reads { Lane::New } else { Lane::Worker },
+            columns: None,
+            recompiled_last_time: false,
+        }
+    }
+
+    /// Comes before each run. A statement that was dropped from the cache and compiled again may
+    /// have met another schema.
+    pub(crate) fn notice_if_new(&mut self, statement: &Statement<'_>) {
+        if statement.get_status(StatementStatus::Run) == 0 {
+            self.columns = None;
+            self.vet_again();
+        }
+    }
+
+    /// Follows a query's first step, in which SQLite compiles it again if the schema has changed.
+    pub(crate) fn notice_if_recompiled(&mut self, statement: &Statement<'_>) {
+        let recompiled = statement.reset_status(StatementStatus::RePrepare) > 0;
+        if recompiled {
+            self.columns = None;
+            // Some statements, such as those with `LIKE ?`, are compiled anew for every argument.
+            if !self.recompiled_last_time {
+                self.vet_again();
+            }
+        }
+        self.recompiled_last_time = recompiled;
+    }
+
+    fn vet_again(&mut self) {
+        if self.only_reads && self.lane != Lane::New {
+            self.lane = Lane::Unvetted;
+        }
+    }
+
+    pub(crate) fn columns(
+        &mut self,
+        statement: &Statement<'_>,
+        zone: Option<&TimeZone>,
+    ) -> Result<&Arc<Columns>> {
+        let columns = match self.columns.take() {
+            Some(columns) => columns,
+            None => Arc::new(Columns::of(statement, zone)?),
+        };
+        Ok(self.columns.insert(columns))
+    }
+}
+
+/// The plans of the statements used last.
+pub(crate) struct Plans {
+    by_sql: LruCache<Box<str>, Plan>,
+    size: usize,
+    /// Each open `Stmt` makes room for one more.
+    prepared: HashSet<StmtId>,
+}
+
+impl Plans {
+    pub(crate) fn new(conn: &Connection, size: usize) -> Self {
+        let mut plans = Self {
+            by_sql: LruCache::unbounded(),
+            size,
+            prepared: HashSet::new(),
+        };
+        plans.fit(conn);
+        plans
+    }
+
+    pub(crate) fn get(&mut self, sql: &str) -> Option<&mut Plan> {
+        self.by_sql.get_mut(sql)
+    }
+
+    pub(crate) fn contains(&self, sql: &str) -> bool {
+        self.by_sql.contains(sql)
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.size.saturating_add(self.prepared.len())
+    }
+
+    pub(crate) fn get_or_insert(&mut self, sql: &str, plan: impl FnOnce() -> Plan) -> &mut Plan {
+        if !self.contains(sql) {
+            self.shrink_to(self.capacity().saturating_sub(1));
+            self.by_sql.put(sql.into(), plan());
+        }
+        self.by_sql.get_mut(sql).expect("the plan was just put in")
+    }
+
+    pub(crate) fn add_prepared(&mut self, conn: &Connection, id: StmtId) {
+        self.prepared.insert(id);
+        self.fit(conn);
+    }
+
+    pub(crate) fn remove_prepared(&mut self, conn: &Connection, id: StmtId) {
+        self.prepared.remove(&id);
+        self.fit(conn);
+    }
+
+    pub(crate) fn clear(&mut self, conn: &Connection) {
+        self.by_sql.clear();
+        conn.flush_prepared_statement_cache();
+        self.fit(conn);
+    }
+
+    fn fit(&mut self, conn: &Connection) {
+        self.shrink_to(self.capacity());
+        conn.set_prepared_statement_cache_capacity(
+            self.capacity().saturating_add(CONTROL_STATEMENTS),
+        );
+    }
+
+    fn shrink_to(&mut self, len: usize) {
+        while self.by_sql.len() > len {
+            self.by_sql.pop_lru();
+        }
+    }
+}
+
+/// A statement in use. Dropping it ends its run, which rusqlite's cache does not do.
+pub(crate) enum Compiled<'c> {
+    Cached(CachedStatement<'c>),
+    Once(Statement<'c>),
+}
+
+impl<'c> Deref for Compiled<'c> {
+    type Target = Statement<'c>;
+
+    fn deref(&self) -> &Statement<'c> {
+        match self {
+            Self::Cached(statement) => statement,
+            Self::Once(statement) => statement,
+        }
+    }
+}
+
+impl<'c> DerefMut for Compiled<'c> {
+    fn deref_mut(&mut self) -> &mut Statement<'c> {
+        match self {
+            Self::Cached(statement) => statement,
+            Self::Once(statement) => statement,
+        }
+    }
+}
+
+impl Drop for Compiled<'_> {
+    fn drop(&mut self) {
+        drop(self.raw_query());
+    }
+}

@@ -1,0 +1,135 @@
+//! How work in SQLite is told to stop: when its call is dropped, or its time on the caller's
+//! thread is up.
+//!
+//! `sqlite3_interrupt` alone would not do. It is lost if it comes before the statement starts,
+//! and it does not end a wait for a lock.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, InterruptHandle};
+
+/// SQLite's instructions between two looks at the signals: a few microseconds' worth.
+const CHECK_INTERVAL: i32 = 128;
+const FIRST_PAUSE: Duration = Duration::from_micros(250);
+/// Also the longest that a wait for a lock outlives its call.
+const LONGEST_PAUSE: Duration = Duration::from_millis(16);
+
+/// The job number of work on the caller's thread, which nothing can cancel.
+const INLINE: u64 = u64::MAX;
+const NO_DEADLINE: u64 = u64::MAX;
+
+/// Shared by a connection, its thread and SQLite's callbacks. Each atomic stands alone, so no
+/// ordering is needed.
+pub(crate) struct Signals {
+    /// The number of the job that is running. Numbers rise, so a late cancel hits no later job.
+    running: AtomicU64,
+    cancelled_through: AtomicU64,
+    /// Nanoseconds after `origin`.
+    deadline: AtomicU64,
+    origin: Instant,
+    busy_millis: AtomicU64,
+    interrupt: Mutex<Option<InterruptHandle>>,
+}
+
+impl Signals {
+    pub(crate) fn new() -> Self {
+        Self {
+            running: AtomicU64::new(0),
+            cancelled_through: AtomicU64::new(0),
+            deadline: AtomicU64::new(NO_DEADLINE),
+            origin: Instant::now(),
+            busy_millis: AtomicU64::new(0),
+            interrupt: Mutex::new(None),
+        }
+    }
+
+    pub(crate) fn start_job(&self, job: u64) {
+        self.running.store(job, Relaxed);
+        self.deadline.store(NO_DEADLINE, Relaxed);
+    }
+
+    pub(crate) fn start_inline(&self, deadline: Option<Instant>) {
+        let nanos = deadline.map_or(NO_DEADLINE, |deadline| self.nanos(deadline));
+        self.running.store(INLINE, Relaxed);
+        self.deadline.store(nanos, Relaxed);
+    }
+
+    pub(crate) fn cancel(&self, job: u64) {
+        self.cancelled_through.fetch_max(job, Relaxed);
+        // This reaches into single long instructions, such as the one behind `count(*)`. SQLite
+        // forgets it once no statement is running.
+        let handle = self
+            .interrupt
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some(handle) = &*handle {
+            handle.interrupt();
+        }
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.running.load(Relaxed) <= self.cancelled_through.load(Relaxed)
+    }
+
+    fn is_overdue(&self) -> bool {
+        let deadline = self.deadline.load(Relaxed);
+        deadline != NO_DEADLINE && self.nanos(Instant::now()) > deadline
+    }
+
+    fn nanos(&self, instant: Instant) -> u64 {
+        (instant - self.origin).as_nanos() as u64
+    }
+
+    pub(crate) fn busy_timeout(&self) -> Duration {
+        Duration::from_millis(self.busy_millis.load(Relaxed))
+    }
+
+    pub(crate) fn set_busy_timeout(&self, timeout: Duration) {
+        self.busy_millis.store(timeout.as_millis() as u64, Relaxed);
+    }
+
+    /// Pauses after the failure number `attempt` to get a lock that has been wanted `since`, and
+    /// says whether to try again.
+    pub(crate) fn wait_for_lock(&self, since: Instant, attempt: u32) -> bool {
+        let left = self.busy_timeout().saturating_sub(since.elapsed());
+        if self.running.load(Relaxed) == INLINE || left.is_zero() || self.is_cancelled() {
+            return false;
+        }
+        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(attempt));
+        std::thread::sleep(pause.min(LONGEST_PAUSE).min(left));
+        !self.is_cancelled()
+    }
+
+    /// Makes `conn` obey these signals.
+    pub(crate) fn attach(self: &Arc<Self>, conn: &mut Connection) -> rusqlite::Result<()> {
+        let signals = Arc::clone(self);
+        let should_stop = move || signals.is_cancelled() || signals.is_overdue();
+        conn.progress_handler(CHECK_INTERVAL, Some(should_stop))?;
+
+        let signals = Arc::clone(self);
+        let mut since = Instant::now();
+        conn.busy_handler(Some(move |attempt: i32| {
+            if attempt == 0 {
+                since = Instant::now();
+            }
+            signals.wait_for_lock(since, attempt.unsigned_abs())
+        }))?;
+        self.set_interrupt(Some(conn.get_interrupt_handle()));
+        Ok(())
+    }
+
+    /// Comes before closing, during which an interrupt would block its caller.
+    pub(crate) fn detach(&self) {
+        self.set_interrupt(None);
+    }
+
+    fn set_interrupt(&self, handle: Option<InterruptHandle>) {
+        *self
+            .interrupt
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = handle;
+    }
+}

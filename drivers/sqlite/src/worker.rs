@@ -1,0 +1,254 @@
+//! A connection's thread, and the hand-off to it.
+//!
+//! The [`Engine`] sits behind a mutex. The thread holds it for each job, and from one job to the
+//! next while cursors are open, since those borrow the connection and live on the thread's stack.
+//! At other times the caller may take it for work that cannot block.
+//!
+//! The thread is no part of any runtime, so it never holds up a shutdown, and a connection
+//! outlives the runtime that opened it. It ends, closing the connection, when the [`Worker`] is
+//! dropped.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use sql_core::{Error, Result};
+use tokio::sync::oneshot;
+
+use crate::engine::Engine;
+use crate::pacing::{self, Spinner};
+use crate::session::Session;
+use crate::signals::Signals;
+
+/// Sends a job's result. It runs once the engine is free again, so the caller finds it so.
+type Reply = Box<dyn FnOnce()>;
+type SessionWork = Box<dyn FnOnce(&mut Session<'_>) -> Reply + Send>;
+type EngineWork = Box<dyn FnOnce(&mut Option<Engine>) -> Reply + Send>;
+
+enum Work {
+    Session(SessionWork),
+    /// Needs the connection to itself, and so discards the cursors.
+    Engine(EngineWork),
+}
+
+struct Job {
+    number: u64,
+    work: Work,
+}
+
+struct Shared {
+    engine: Mutex<Option<Engine>>,
+    signals: Arc<Signals>,
+    /// As of the last call that ended. The reply orders it.
+    in_transaction: AtomicBool,
+}
+
+pub(crate) struct Worker {
+    shared: Arc<Shared>,
+    jobs: Sender<Job>,
+    sent: u64,
+    /// The last job whose reply was read. It lags behind after a dropped call.
+    answered: u64,
+    lost: bool,
+    spinner: Spinner,
+}
+
+impl Worker {
+    /// Starts a thread that has no engine yet.
+    pub(crate) fn spawn() -> Result<Self> {
+        let shared = Arc::new(Shared {
+            engine: Mutex::new(None),
+            signals: Arc::new(Signals::new()),
+            in_transaction: AtomicBool::new(false),
+        });
+        let (jobs, inbox) = mpsc::channel();
+        let thread = Thread {
+            shared: Arc::clone(&shared),
+            inbox,
+            spinner: Spinner::default(),
+        };
+        std::thread::Builder::new()
+            .name("sql-sqlite".to_owned())
+            .spawn(move || thread.serve())
+            .map_err(|error| Error::other(format!("sqlite: cannot start a thread: {error}")))?;
+        Ok(Self {
+            shared,
+            jobs,
+            sent: 0,
+            answered: 0,
+            lost: false,
+            spinner: Spinner::default(),
+        })
+    }
+
+    pub(crate) fn signals(&self) -> Arc<Signals> {
+        Arc::clone(&self.shared.signals)
+    }
+
+    pub(crate) fn is_lost(&self) -> bool {
+        self.lost
+    }
+
+    /// Whether the reply to every job was read.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.answered == self.sent
+    }
+
+    pub(crate) fn in_transaction(&self) -> bool {
+        self.shared.in_transaction.load(Ordering::Relaxed)
+    }
+
+    /// Runs `work` on this thread, unless the other one has the engine.
+    pub(crate) fn inline<T>(
+        &mut self,
+        work: impl FnOnce(&mut Session<'_>) -> Option<T>,
+    ) -> Option<T> {
+        let mut engine = self.free_engine()?;
+        let mut session = engine.as_mut()?.session();
+        let result = work(&mut session);
+        self.shared
+            .in_transaction
+            .store(session.settle(), Ordering::Relaxed);
+        result
+    }
+
+    /// The engine, if no job is running and no cursor is open.
+    pub(crate) fn free_engine(&self) -> Option<MutexGuard<'_, Option<Engine>>> {
+        self.is_settled()
+            .then(|| self.shared.engine.try_lock().ok())?
+    }
+
+    /// Runs `work` on the connection's thread. Dropping the future cancels it.
+    pub(crate) async fn run<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut Session<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (sender, reply) = oneshot::channel();
+        let work: SessionWork = Box::new(|session| reply_with(sender, work(session)));
+        self.send(Work::Session(work), reply).await
+    }
+
+    /// As [`run`](Self::run), for work that opens, closes or lends the connection.
+    pub(crate) async fn run_alone<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut Option<Engine>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (sender, reply) = oneshot::channel();
+        let work: EngineWork = Box::new(|engine| reply_with(sender, work(engine)));
+        self.send(Work::Engine(work), reply).await
+    }
+
+    async fn send<T>(&mut self, work: Work, mut reply: oneshot::Receiver<Result<T>>) -> Result<T> {
+        let number = self.sent + 1;
+        if self.lost || self.jobs.send(Job { number, work }).is_err() {
+            self.lost = true;
+            return Err(Error::BadConn);
+        }
+        self.sent = number;
+        let cancel = CancelOnDrop(&self.shared.signals, number);
+        let start = Instant::now();
+        let early = self.spinner.spin(|| (!reply.is_empty()).then_some(()));
+        if early.is_some() {
+            // Awaiting the reply then yields if the task's turn is over.
+            pacing::charge(start.elapsed());
+        }
+        let result = (&mut reply).await;
+        std::mem::forget(cancel);
+        self.answered = number;
+        result.unwrap_or_else(|_| {
+            self.lost = true;
+            Err(Error::outcome_unknown(
+                "a panic ended the SQLite connection's thread",
+            ))
+        })
+    }
+}
+
+fn reply_with<T: 'static>(sender: oneshot::Sender<T>, result: T) -> Reply {
+    Box::new(|| drop(sender.send(result)))
+}
+
+struct CancelOnDrop<'a>(&'a Signals, u64);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.cancel(self.1);
+    }
+}
+
+struct Thread {
+    shared: Arc<Shared>,
+    inbox: Receiver<Job>,
+    spinner: Spinner,
+}
+
+/// Why a session ended.
+enum End {
+    /// No cursor is left after the job with this reply.
+    Idle(Reply),
+    /// This work needs the engine.
+    Displaced(EngineWork),
+}
+
+impl Thread {
+    /// Returns when the worker is dropped, or when there is no connection to serve.
+    fn serve(mut self) -> Option<()> {
+        let shared = Arc::clone(&self.shared);
+        loop {
+            let work = self.next()?;
+            let mut slot = shared.engine.lock().unwrap_or_else(PoisonError::into_inner);
+            let end = match work {
+                Work::Engine(work) => End::Displaced(work),
+                Work::Session(work) => {
+                    let engine = slot.as_mut()?;
+                    let end = self.serve_session(engine.session(), work)?;
+                    engine.take_handler_back().ok()?;
+                    end
+                }
+            };
+            let reply = match end {
+                End::Idle(reply) => reply,
+                End::Displaced(work) => work(&mut slot),
+            };
+            let open = slot.as_ref().is_some_and(Engine::in_transaction);
+            shared.in_transaction.store(open, Ordering::Relaxed);
+            drop(slot);
+            reply();
+        }
+    }
+
+    fn serve_session(&mut self, mut session: Session<'_>, mut work: SessionWork) -> Option<End> {
+        loop {
+            let reply = work(&mut session);
+            let open = session.settle();
+            if !session.has_cursors() {
+                return Some(End::Idle(reply));
+            }
+            self.shared.in_transaction.store(open, Ordering::Relaxed);
+            reply();
+            match self.next()? {
+                Work::Session(next) => work = next,
+                Work::Engine(next) => return Some(End::Displaced(next)),
+            }
+        }
+    }
+
+    fn next(&mut self) -> Option<Work> {
+        let early = self.spinner.spin(|| self.inbox.try_recv().ok());
+        let job = early.or_else(|| self.inbox.recv().ok())?;
+        self.shared.signals.start_job(job.number);
+        Some(job.work)
+    }
+}
+
+/// Closes the connection on this thread, also after a panic.
+impl Drop for Thread {
+    fn drop(&mut self) {
+        *self
+            .shared
+            .engine
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = None;
+    }
+}
