@@ -226,6 +226,11 @@ impl Config {
 }
 
 impl Pragma {
+    /// Whether this is the pragma `name` of the main database.
+    pub(crate) fn is(&self, name: &str) -> bool {
+        self.name.to_ascii_lowercase().trim_start_matches("main.") == name
+    }
+
     pub(crate) fn sql(&self) -> String {
         let name = self.name.replace('"', "\"\"").replacen('.', "\".\"", 1);
         match &self.value {

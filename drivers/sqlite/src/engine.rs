@@ -57,15 +57,15 @@ impl Engine {
         signals.attach(&mut engine.conn).map_err(convert)?;
 
         // The timeout comes first, as in Go, because the other pragmas may have to wait.
-        let (timeouts, others): (Vec<_>, Vec<_>) = (config.pragmas.iter())
-            .partition(|pragma| pragma.name.eq_ignore_ascii_case("busy_timeout"));
+        let (timeouts, others): (Vec<_>, Vec<_>) =
+            (config.pragmas.iter()).partition(|pragma| pragma.is("busy_timeout"));
         for pragma in timeouts.iter().filter(|pragma| pragma.value.is_some()) {
             engine.set_up(&pragma.sql())?;
             engine.state.handler_lent = true;
             engine.take_handler_back()?;
         }
         // The defaults come last, because they read the file and some pragmas must precede that.
-        let is_set = |name| others.iter().any(|one| one.name.eq_ignore_ascii_case(name));
+        let is_set = |name| others.iter().any(|one| one.is(name));
         let defaults = DEFAULTS.iter().filter(|(name, _)| !is_set(name));
         let defaults = defaults.map(|(_, sql)| (*sql).to_owned());
         for sql in others.iter().map(|pragma| pragma.sql()).chain(defaults) {
