@@ -1,0 +1,225 @@
+//! Opens a connection, learns who is at its other end, and sets up its session.
+
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use mysql_async::{Compression, DriverError, Opts, OptsBuilder, Row};
+use sql_core::{Error, Result};
+
+use super::wire::Wire;
+use crate::config::charset_of;
+use crate::error::{cause, database_error};
+use crate::values::TimeRules;
+use crate::{Address, Config};
+
+/// Go's default.
+const KEEPALIVE: Duration = Duration::from_secs(15);
+/// The protocol's limit, which is all that applies to what the server sends.
+const MAX_PACKET: usize = 1 << 30;
+
+const LIMITS: &str = "SELECT @@max_allowed_packet, @@version";
+/// The upper bits of `UUID_SHORT()` are the second in which the server started. A restart matters
+/// because session ids then begin again.
+const IDENTITY: &str = "CONNECTION_ID(), CONCAT_WS(' ', @@hostname, @@port, @@server_id, \
+                        UUID_SHORT() >> 24 /*!80000 , @@server_uuid */)";
+
+/// A checked [`Config`], with what is worked out from it once.
+pub(crate) struct Settings {
+    pub(crate) config: Config,
+    pub(super) times: TimeRules,
+    opts: Opts,
+}
+
+/// What a connection learned about its server.
+pub(super) struct Server {
+    pub(super) max_allowed_packet: usize,
+    pub(super) is_mariadb: bool,
+    /// Absent if the session cannot be named safely, as behind a proxy with ids of its own.
+    pub(super) session: Option<SessionId>,
+}
+
+/// Names one session among those of all servers.
+#[derive(Clone)]
+pub(super) struct SessionId {
+    /// Differs between servers, and between runs of one server.
+    pub(super) server: Vec<u8>,
+    pub(super) number: u32,
+}
+
+impl Settings {
+    pub(crate) fn new(config: Config) -> Result<Self> {
+        config.validate()?;
+        let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+        let mut opts = OptsBuilder::default()
+            .user(given(&config.user))
+            .pass(given(&config.password))
+            .db_name(given(&config.database))
+            .ssl_opts(config.ssl_opts()?)
+            .compression(config.compress.then(Compression::fast))
+            .client_found_rows(config.client_found_rows)
+            .enable_cleartext_plugin(config.allow_cleartext_passwords)
+            .secure_auth(!config.allow_old_passwords)
+            .tcp_keepalive(Some(KEEPALIVE))
+            .connect_attribute("_client_name", env!("CARGO_PKG_NAME"))
+            .connect_attribute("_pid", std::process::id().to_string())
+            // Else a connection to a remote server can be swapped for one to a local server.
+            .prefer_socket(false)
+            // The library's cache closes statements that are still in use.
+            .stmt_cache_size(0)
+            // With both of these given, the library runs no query of its own.
+            .max_allowed_packet(Some(MAX_PACKET))
+            .wait_timeout(Some(0));
+        for (name, value) in &config.connection_attributes {
+            opts = opts.connect_attribute(name, value);
+        }
+        let opts = match &config.address {
+            Address::Tcp { host, port } => opts.ip_or_hostname(host).tcp_port(*port),
+            Address::Unix(path) => opts.socket(Some(path)),
+        };
+        Ok(Self {
+            times: TimeRules::new(&config)?,
+            opts: opts.into(),
+            config,
+        })
+    }
+
+    /// Connects and logs in, within `timeout`.
+    pub(super) async fn dial(&self) -> Result<(Wire, Server)> {
+        match self.config.timeout {
+            Some(limit) => tokio::time::timeout(limit, self.log_in())
+                .await
+                .unwrap_or(Err(Error::DialTimeout(limit))),
+            None => self.log_in().await,
+        }
+    }
+
+    async fn log_in(&self) -> Result<(Wire, Server)> {
+        let conn = match connect(self.opts.clone()).await {
+            Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
+                if self.config.may_go_without_tls() =>
+            {
+                connect(
+                    OptsBuilder::from_opts(self.opts.clone())
+                        .ssl_opts(None)
+                        .into(),
+                )
+                .await
+            }
+            outcome => outcome,
+        };
+        let conn = conn.map_err(|error| self.dial_error(error))?;
+        let announced_id = conn.id();
+        let mut wire = Wire::new(conn, &self.config);
+        let row = match wire.run(format!("{LIMITS}, {IDENTITY} LIMIT 1")).await {
+            // Servers that only speak MySQL's protocol may lack these functions.
+            Err(mysql_async::Error::Server(_)) => wire.run(format!("{LIMITS} LIMIT 1")).await,
+            outcome => outcome,
+        };
+        let row = row.map_err(|error| self.dial_error(error))?;
+        let server = row.and_then(|row| Server::from_row(&row, announced_id));
+        let server =
+            server.ok_or_else(|| Error::other("the server did not tell its max_allowed_packet"))?;
+        Ok((wire, server))
+    }
+
+    /// Sets the character set and the session variables. `after_reset` is true if the character
+    /// set of the login is gone.
+    pub(super) async fn set_up(&self, wire: &mut Wire, after_reset: bool) -> Result<()> {
+        let Config {
+            charsets,
+            collation,
+            variables,
+            ..
+        } = &self.config;
+        let names = match collation {
+            Some(name) if charsets.is_empty() => {
+                vec![format!("{} COLLATE {name}", charset_of(name))]
+            }
+            Some(name) => charsets
+                .iter()
+                .map(|charset| format!("{charset} COLLATE {name}"))
+                .collect(),
+            None if charsets.is_empty() && after_reset => {
+                vec!["utf8mb4 COLLATE utf8mb4_general_ci".to_owned()]
+            }
+            None => charsets.clone(),
+        };
+        let mut outcome = Ok(None);
+        for names in names {
+            outcome = wire.run(format!("SET NAMES {names}")).await;
+            if !matches!(outcome, Err(mysql_async::Error::Server(_))) {
+                break;
+            }
+        }
+        if outcome.is_ok() && !variables.is_empty() {
+            let assignments = variables
+                .iter()
+                .map(|(name, value)| format!("{name} = {value}"));
+            outcome = wire
+                .run(format!(
+                    "SET {}",
+                    assignments.collect::<Vec<_>>().join(", ")
+                ))
+                .await;
+        }
+        outcome.map(drop).map_err(|error| self.dial_error(error))
+    }
+
+    fn dial_error(&self, error: mysql_async::Error) -> Error {
+        let advice = match &error {
+            mysql_async::Error::Server(error) => return database_error(error.clone()).into(),
+            mysql_async::Error::Driver(DriverError::CleartextPluginDisabled) => {
+                "allowCleartextPasswords"
+            }
+            mysql_async::Error::Driver(DriverError::MysqlOldPasswordDisabled) => {
+                "allowOldPasswords"
+            }
+            _ => {
+                let address = match &self.config.address {
+                    Address::Tcp { host, port } => format!("{host}:{port}"),
+                    Address::Unix(path) => path.clone(),
+                };
+                return Error::other(DialError {
+                    address,
+                    source: cause(error),
+                });
+            }
+        };
+        Error::Config(format!(
+            "this user's way of logging in needs {advice}=true in the DSN"
+        ))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("connecting to MySQL at {address}: {source}")]
+struct DialError {
+    address: String,
+    source: sql_core::BoxError,
+}
+
+/// The library panics when a server asks for a login plugin that was not compiled in.
+async fn connect(opts: Opts) -> mysql_async::Result<mysql_async::Conn> {
+    let connecting = AssertUnwindSafe(mysql_async::Conn::new(opts)).catch_unwind();
+    connecting.await.unwrap_or_else(|panic| {
+        let reason = panic
+            .downcast_ref::<&str>()
+            .unwrap_or(&"the login could not be completed");
+        Err(std::io::Error::other(*reason).into())
+    })
+}
+
+impl Server {
+    fn from_row(row: &Row, announced_id: u32) -> Option<Self> {
+        let session = || {
+            let (number, server) = (row.get_opt(2)?.ok()?, row.get_opt(3)?.ok()?);
+            (number == announced_id).then_some(SessionId { server, number })
+        };
+        Some(Self {
+            max_allowed_packet: row.get_opt(0)?.ok()?,
+            is_mariadb: row.get_opt::<String, _>(1)?.ok()?.contains("MariaDB"),
+            session: session(),
+        })
+    }
+}

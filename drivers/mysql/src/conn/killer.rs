@@ -1,0 +1,142 @@
+//! Stops statements with `KILL QUERY`, which needs a second connection.
+//!
+//! All connections of a connector share one, so a storm of timeouts costs the server one extra
+//! session and one dial. It closes when it has been unused for a moment.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sql_core::{Error, Result};
+use tokio::sync::{Mutex, OwnedMutexGuard, oneshot};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::dial::{SessionId, Settings};
+use super::socket::Socket;
+use super::wire::Wire;
+use crate::Connector;
+use crate::error::cause;
+
+const LINGER: Duration = Duration::from_secs(1);
+const DIAL_LIMIT: Duration = Duration::from_secs(3);
+/// A load balancer may lead to the right server on a later try.
+const DIALS: usize = 3;
+
+#[derive(Default)]
+pub(crate) struct Killer(Arc<Mutex<Option<Line>>>);
+
+struct Line {
+    wire: Wire,
+    server: Vec<u8>,
+    /// A user needs no privilege to stop their own statements.
+    user: String,
+    expires: Instant,
+}
+
+/// Sole use of a connection that is known to lead to the server of the `target` session.
+pub(super) struct Aim {
+    line: OwnedMutexGuard<Option<Line>>,
+    target: u32,
+}
+
+impl Killer {
+    /// Gets ready to stop a statement of `target`, which logged in with `settings`. Nothing is
+    /// sent to it yet, so this may be dropped. A dial then still ends in the background, since
+    /// servers block hosts that break off too many logins.
+    pub(super) async fn aim(
+        connector: &Connector,
+        settings: &Arc<Settings>,
+        target: &SessionId,
+    ) -> Result<Aim> {
+        let (connector, settings, target) = (connector.clone(), settings.clone(), target.clone());
+        let (answer, answered) = oneshot::channel();
+        tokio::spawn(async move {
+            let mut line = Arc::clone(&connector.killer().0).lock_owned().await;
+            if answer.is_closed() {
+                return;
+            }
+            let fits = |line: &Line| {
+                line.server == target.server
+                    && line.user == settings.config.user
+                    && line.wire.is_ready()
+                    && line.wire.socket().is_none_or(Socket::is_quiet)
+            };
+            if !line.as_ref().is_some_and(fits) {
+                *line = None;
+                let dialled = timeout(DIAL_LIMIT, Line::dial(&connector, settings, &target)).await;
+                match dialled.unwrap_or(Err(Error::DialTimeout(DIAL_LIMIT))) {
+                    Ok(new) => *line = Some(new),
+                    Err(error) => return drop(answer.send(Err(error))),
+                }
+            }
+            let expires = Instant::now() + LINGER;
+            line.iter_mut().for_each(|line| line.expires = expires);
+            drop(answer.send(Ok(Aim {
+                line,
+                target: target.number,
+            })));
+
+            let slot = Arc::downgrade(&connector.killer().0);
+            drop(connector);
+            sleep_until(expires).await;
+            if let Some(slot) = slot.upgrade() {
+                slot.lock().await.take_if(|line| line.expires <= expires);
+            }
+        });
+        answered.await.unwrap_or(Err(Error::NoRuntime))
+    }
+
+    /// Closes the connection, unless it is in use.
+    pub(crate) fn hang_up(&self) {
+        if let Ok(mut line) = self.0.try_lock() {
+            *line = None;
+        }
+    }
+}
+
+impl Line {
+    async fn dial(
+        connector: &Connector,
+        settings: Arc<Settings>,
+        target: &SessionId,
+    ) -> Result<Self> {
+        let mut failure = Error::other("new connections lead to another server");
+        let user = settings.config.user.clone();
+        let mut settings = settings;
+        for _ in 0..DIALS {
+            match settings.dial().await {
+                Ok((wire, server)) => {
+                    if let Some(SessionId { server, .. }) = server
+                        .session
+                        .filter(|session| session.server == target.server)
+                    {
+                        return Ok(Self {
+                            wire,
+                            server,
+                            user,
+                            expires: Instant::now(),
+                        });
+                    }
+                }
+                // The password that the target logged in with may have expired since.
+                Err(error) if error.database().is_some() && connector.has_callback() => {
+                    failure = error;
+                    settings = connector.settings().await?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Err(failure)
+    }
+}
+
+impl Aim {
+    /// `Ok` means that the server has acted on the kill. After an error or a drop it may still do
+    /// so, and the target must not be used again.
+    pub(super) async fn kill(mut self) -> Result<()> {
+        let line = self.line.as_mut().ok_or(Error::BadConn)?;
+        let outcome = line.wire.run(format!("KILL QUERY {}", self.target)).await;
+        outcome
+            .map(drop)
+            .map_err(|error| Error::other(cause(error)))
+    }
+}

@@ -1,0 +1,405 @@
+//! One connection: the pool's calls, and what a failure means for the connection.
+
+mod dial;
+mod killer;
+mod many;
+mod recover;
+mod run;
+mod socket;
+mod statements;
+mod wire;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use mysql_async::{DriverError, LocalInfileError};
+use sql_core::driver::{
+    self, Batch, Call, CursorId, NamedValue, Progress, Statement, StmtId, TxStatus,
+};
+use sql_core::{Error, ExecResult, IsolationLevel, Result, TxOptions};
+
+use self::dial::Server;
+pub(crate) use self::dial::Settings;
+pub(crate) use self::killer::Killer;
+use self::statements::Statements;
+use self::wire::{Request, Wire};
+use crate::Connector;
+use crate::error::{cause, database_error, is_read_only, may_end_session};
+use crate::values::ColumnCache;
+
+/// Where the socket cannot be looked at, a connection that was idle for longer is pinged.
+const TRUSTED_IDLENESS: Duration = Duration::from_millis(1);
+
+/// A connection to MySQL or MariaDB, as [`Conn::raw`](sql_core::Conn::raw) shows it.
+pub struct Conn {
+    wire: Wire,
+    server: Server,
+    settings: Arc<Settings>,
+    connector: Connector,
+    statements: Statements,
+    /// For results that belong to no prepared statement.
+    columns: ColumnCache,
+    /// The columns of a result set that has begun, and that the caller has yet to see.
+    next_columns: Option<Arc<[sql_core::ColumnType]>>,
+    work: Work,
+    /// The server was found alive at checkout, which serves for the first call too.
+    just_checked: bool,
+    /// Kept only where the socket cannot be looked at.
+    last_answer: Option<Instant>,
+    read_only_by_request: bool,
+    /// The last statement failed after it may have committed the transaction.
+    failure_may_have_committed: bool,
+    /// The connection works, but should not go back to the pool.
+    retire: bool,
+}
+
+/// What the server was last asked to do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Work {
+    /// One statement that runs whole or not at all, and never commits.
+    Atomic,
+    /// A call, DDL, several statements, or anything else that the caller wrote.
+    Other,
+    /// A command of the driver's own, which is quick and must not be stopped halfway.
+    Control,
+    /// A change to the session that only its caller can finish.
+    Reset,
+}
+
+impl Conn {
+    pub(crate) async fn open(connector: Connector) -> Result<Self> {
+        let settings = connector.settings().await?;
+        let (mut wire, server) = settings.dial().await?;
+        settings.set_up(&mut wire, false).await?;
+        Ok(Self {
+            last_answer: wire.socket().is_none().then(Instant::now),
+            wire,
+            server,
+            statements: Statements::new(settings.config.stmt_cache_size),
+            settings,
+            connector,
+            columns: ColumnCache::default(),
+            next_columns: None,
+            work: Work::Control,
+            just_checked: false,
+            read_only_by_request: false,
+            failure_may_have_committed: false,
+            retire: false,
+        })
+    }
+
+    /// Whether the server is MariaDB.
+    pub fn is_mariadb(&self) -> bool {
+        self.server.is_mariadb
+    }
+
+    /// Runs before each command. It fails with `BadConn` if the server has hung up, since after
+    /// sending there would be no telling whether the command ran.
+    async fn check_alive(&mut self) -> Result<()> {
+        if !self.wire.is_ready() {
+            return Err(Error::BadConn);
+        }
+        if std::mem::take(&mut self.just_checked) || self.looks_alive(false) {
+            return Ok(());
+        }
+        Box::pin(self.send_ping()).await
+    }
+
+    #[inline]
+    fn looks_alive(&self, at_checkout: bool) -> bool {
+        match (self.wire.socket(), self.last_answer) {
+            _ if !self.settings.config.check_conn_liveness => true,
+            (Some(socket), _) => socket.is_quiet(),
+            (None, Some(last_answer)) if at_checkout => last_answer.elapsed() < TRUSTED_IDLENESS,
+            (None, _) => true,
+        }
+    }
+
+    async fn send_ping(&mut self) -> Result<()> {
+        self.work = Work::Control;
+        if self.wire.call(Request::Ping).await.is_err() {
+            self.wire.sever();
+            return Err(Error::BadConn);
+        }
+        Ok(())
+    }
+
+    /// Runs a statement of the driver's own.
+    async fn control(&mut self, sql: &str) -> Result<()> {
+        self.check_alive().await?;
+        self.work = Work::Control;
+        match self.wire.run(sql).await {
+            Ok(_) => {
+                self.tidy().await;
+                Ok(())
+            }
+            Err(error) => Err(Box::pin(self.failure(error)).await),
+        }
+    }
+
+    /// Ends a call: closes the statements that are no longer wanted, which takes no round trip.
+    /// A failure here is not the call's, and shows in `is_valid`.
+    async fn tidy(&mut self) {
+        if self.last_answer.is_some() {
+            self.last_answer = Some(Instant::now());
+        }
+        while self.statements.needs_tidying()
+            && let Some(handle) = self.statements.next_unwanted()
+        {
+            let _ = Box::pin(self.wire.call(Request::Close(handle))).await;
+        }
+    }
+
+    /// The error for a command that was sent and failed. Afterwards the transaction status is
+    /// right, or the connection is no longer valid.
+    async fn failure(&mut self, error: mysql_async::Error) -> Error {
+        let error = match error {
+            mysql_async::Error::Server(error) => error,
+            mysql_async::Error::Driver(DriverError::LocalInfile(LocalInfileError::NoHandler)) => {
+                let reason = "LOAD DATA LOCAL INFILE is refused: the server may read no local file";
+                return Error::Unsupported(reason.to_owned());
+            }
+            error => return Error::outcome_unknown(cause(error)),
+        };
+        // An error carries no status, and may have ended or begun a transaction. A ping tells.
+        self.failure_may_have_committed = self.work == Work::Other;
+        if self.wire.call(Request::Ping).await.is_err() {
+            self.wire.sever();
+            if may_end_session(&error) {
+                return Error::outcome_unknown(database_error(error));
+            }
+        }
+        self.retire |= self.is_demoted(&error);
+        self.tidy().await;
+        database_error(error).into()
+    }
+
+    /// Whether `rejectReadOnly` rejects the connection because of `error`.
+    fn is_demoted(&self, error: &mysql_async::ServerError) -> bool {
+        self.settings.config.reject_read_only && is_read_only(error) && !self.read_only_by_request
+    }
+
+    async fn start_transaction(&mut self, options: TxOptions) -> Result<()> {
+        let start = if options.read_only {
+            "START TRANSACTION READ ONLY"
+        } else {
+            "START TRANSACTION"
+        };
+        let outcome = match isolation_name(options.isolation)? {
+            Some(level) => {
+                let sql = format!("SET TRANSACTION ISOLATION LEVEL {level}; {start}");
+                // The level would otherwise wait for the next borrower's transaction.
+                self.control(&sql).await.inspect_err(|_| self.wire.sever())
+            }
+            None => self.control(start).await,
+        };
+        self.read_only_by_request = options.read_only && outcome.is_ok();
+        outcome.map_err(never_ran)
+    }
+
+    async fn end_transaction(&mut self, sql: &str) -> Result<()> {
+        self.read_only_by_request = false;
+        self.control(sql).await
+    }
+
+    async fn clear(&mut self) -> Result<()> {
+        self.check_alive().await?;
+        self.work = Work::Reset;
+        self.statements = Statements::new(self.settings.config.stmt_cache_size);
+        self.read_only_by_request = false;
+        let outcome = self.restore_session().await;
+        self.work = Work::Control;
+        outcome.inspect_err(|_| self.wire.sever())
+    }
+
+    async fn restore_session(&mut self) -> Result<()> {
+        let failed = |error| Error::other(cause(error));
+        self.wire.call(Request::Reset).await.map_err(failed)?;
+        // A reset keeps the database that `USE` chose, and no statement can choose none.
+        let database = &self.settings.config.database;
+        if database.is_empty() {
+            let chosen = self
+                .wire
+                .run("SELECT 1 FROM DUAL WHERE DATABASE() IS NOT NULL")
+                .await;
+            if chosen.map_err(failed)?.is_some() {
+                return Err(Error::BadConn);
+            }
+        }
+        self.settings.set_up(&mut self.wire, true).await?;
+        if !database.is_empty() {
+            let sql = format!("USE `{}`", database.replace('`', "``"));
+            self.wire.run(sql).await.map_err(failed)?;
+        }
+        Ok(())
+    }
+}
+
+/// For commands that change nothing lasting, the loss of the connection is `BadConn`.
+fn never_ran(error: Error) -> Error {
+    match error {
+        Error::OutcomeUnknown(_) => Error::BadConn,
+        error => error,
+    }
+}
+
+fn isolation_name(level: IsolationLevel) -> Result<Option<&'static str>> {
+    Ok(Some(match level {
+        IsolationLevel::Default => return Ok(None),
+        IsolationLevel::ReadUncommitted => "READ UNCOMMITTED",
+        IsolationLevel::ReadCommitted => "READ COMMITTED",
+        IsolationLevel::RepeatableRead => "REPEATABLE READ",
+        IsolationLevel::Serializable => "SERIALIZABLE",
+        _ => {
+            return Err(Error::Unsupported(format!(
+                "MySQL has no isolation level {level}"
+            )));
+        }
+    }))
+}
+
+impl driver::Conn for Conn {
+    fn exec<'a>(
+        &'a mut self,
+        statement: Statement<'a>,
+        args: &'a [NamedValue<'a>],
+    ) -> Call<'a, ExecResult> {
+        Call::new(self.run_to_end(statement, args))
+    }
+
+    fn query<'a>(
+        &'a mut self,
+        statement: Statement<'a>,
+        args: &'a [NamedValue<'a>],
+        _: CursorId,
+        batch: &'a mut Batch,
+    ) -> Call<'a, Progress> {
+        Call::new(async move {
+            self.start(statement, args).await?;
+            batch.set_columns(self.next_columns.take().unwrap_or_default());
+            self.fill(batch).await
+        })
+    }
+
+    fn fetch<'a>(&'a mut self, _: CursorId, batch: &'a mut Batch) -> Call<'a, Progress> {
+        Call::new(async move {
+            if let Some(columns) = self.next_columns.take() {
+                batch.set_columns(columns);
+            }
+            self.fill(batch).await
+        })
+    }
+
+    fn close_cursor(&mut self, _: CursorId) -> Call<'_, ()> {
+        Call::new(self.skip_rows())
+    }
+
+    fn exec_many<'a>(
+        &'a mut self,
+        statement: Statement<'a>,
+        rows: &'a [&'a [NamedValue<'a>]],
+    ) -> Call<'a, ExecResult> {
+        Call::new(self.run_many(statement, rows))
+    }
+
+    fn prepare<'a>(&'a mut self, id: StmtId, sql: &'a str) -> Call<'a, Option<usize>> {
+        Call::new(async move {
+            self.check_alive().await?;
+            self.work = Work::Atomic;
+            self.prepare_on_server(sql, Some(id)).await.map(Some)
+        })
+    }
+
+    fn close_stmt(&mut self, id: StmtId) -> Call<'_, ()> {
+        self.statements.remove(run::statement("", Some(id)));
+        Call::new(async move {
+            self.work = Work::Control;
+            self.tidy().await;
+            if self.wire.is_broken() {
+                Err(Error::BadConn)
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    fn begin(&mut self, options: TxOptions) -> Call<'_, ()> {
+        Call::new(self.start_transaction(options))
+    }
+
+    fn commit(&mut self) -> Call<'_, ()> {
+        // With no transaction open, the server would take COMMIT for a success.
+        if self.wire.is_ready() && !self.wire.in_transaction() {
+            self.read_only_by_request = false;
+            return Call::ready(Err(match self.work {
+                Work::Atomic => Error::tx_aborted("the server had already ended it"),
+                _ => Error::TxEndedByStatement,
+            }));
+        }
+        Call::new(self.end_transaction("COMMIT"))
+    }
+
+    fn rollback(&mut self) -> Call<'_, ()> {
+        Call::new(self.end_transaction("ROLLBACK"))
+    }
+
+    fn tx_status(&mut self) -> TxStatus {
+        if self.wire.in_transaction() {
+            TxStatus::Open
+        } else {
+            TxStatus::Idle
+        }
+    }
+
+    fn ping(&mut self) -> Call<'_, ()> {
+        self.just_checked = false;
+        Call::new(self.send_ping())
+    }
+
+    fn reset_session(&mut self) -> Call<'_, ()> {
+        if !self.wire.is_ready() {
+            return Call::ready(Err(Error::BadConn));
+        }
+        self.read_only_by_request = false;
+        self.just_checked = true;
+        if self.looks_alive(true) {
+            Call::ready(Ok(()))
+        } else {
+            Call::new(self.send_ping())
+        }
+    }
+
+    fn clear_session(&mut self) -> Call<'_, ()> {
+        Call::new(self.clear())
+    }
+
+    fn is_valid(&mut self) -> bool {
+        !self.wire.is_broken()
+    }
+
+    fn wants_retirement(&mut self) -> bool {
+        self.retire
+    }
+
+    fn tx_committed_implicitly(&mut self) -> bool {
+        self.failure_may_have_committed
+    }
+
+    fn recover(&mut self) -> Call<'_, ()> {
+        Call::new(self.finish_dropped_call())
+    }
+
+    fn close(&mut self) -> Call<'_, ()> {
+        Call::new(self.hang_up())
+    }
+}
+
+impl fmt::Debug for Conn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Conn")
+            .field("address", &self.settings.config.address)
+            .field("in_transaction", &self.wire.in_transaction())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,315 @@
+//! Sends a statement, as text or prepared, and reads its rows.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use mysql_async::Value;
+use sql_core::driver::{Batch, NamedValue, Progress, Statement, StmtId};
+use sql_core::{Error, ExecResult, Result};
+
+use super::statements::Prepared;
+use super::wire::{Reply, Request};
+use super::{Conn, Work, never_ran};
+use crate::error::{
+    CANNOT_BE_PREPARED, NEEDS_PREPARING_AGAIN, SYNTAX_ERROR, TOO_MANY_STATEMENTS,
+    UNKNOWN_STATEMENT, has_code, server_error,
+};
+use crate::{sql, values};
+
+/// mysql_async never shrinks a connection's buffers, so one that carried this much in a single
+/// packet is closed after use.
+const MAX_KEPT_BUFFER: usize = 4 << 20;
+/// From this size on, the library sends each string argument in packets of its own.
+const SPLIT_REQUEST: usize = 1 << 24;
+
+pub(super) fn statement(sql: &str, id: Option<StmtId>) -> Statement<'_> {
+    let mut statement = Statement::new(sql);
+    statement.id = id;
+    statement
+}
+
+impl Conn {
+    pub(super) async fn run_to_end(
+        &mut self,
+        statement: Statement<'_>,
+        args: &[NamedValue<'_>],
+    ) -> Result<ExecResult> {
+        self.start(statement, args).await?;
+        self.skip_rows().await?;
+        Ok(self.wire.result())
+    }
+
+    /// Runs a statement up to its first result set, whose columns it leaves in `next_columns`, or
+    /// else to its end.
+    pub(super) async fn start(
+        &mut self,
+        statement: Statement<'_>,
+        args: &[NamedValue<'_>],
+    ) -> Result<()> {
+        self.check_alive().await?;
+        let sql = statement.sql;
+        let is_stacked = self.settings.config.multi_statements && sql::may_be_stacked(sql);
+        self.work = if sql::is_atomic(sql) && !is_stacked {
+            Work::Atomic
+        } else {
+            Work::Other
+        };
+        self.next_columns = None;
+        let was_in_transaction = self.wire.in_transaction();
+        match self.send(statement, args).await {
+            Ok(()) => Ok(()),
+            Err(error) => {
+                Box::pin(self.second_try(error, statement, args, was_in_transaction)).await
+            }
+        }
+    }
+
+    /// Deals with the errors that are known to have changed nothing.
+    async fn second_try(
+        &mut self,
+        error: Error,
+        statement: Statement<'_>,
+        args: &[NamedValue<'_>],
+        was_in_transaction: bool,
+    ) -> Result<()> {
+        self.tidy().await;
+        if args.is_empty()
+            && has_code(&error, &[SYNTAX_ERROR])
+            && !sql::may_be_stacked(statement.sql)
+        {
+            let expected = sql::count_placeholders(statement.sql, self.wire.backslash_escapes());
+            return Err(if expected > 0 {
+                Error::ArgCount { expected, got: 0 }
+            } else {
+                error
+            });
+        }
+        if has_code(&error, &[NEEDS_PREPARING_AGAIN, UNKNOWN_STATEMENT]) {
+            self.statements.remove(statement);
+            self.tidy().await;
+            if self.work == Work::Atomic && self.wire.is_ready() {
+                return self.send(statement, args).await;
+            }
+        }
+        let is_demoted = server_error(&error).is_some_and(|error| self.is_demoted(error));
+        if is_demoted && self.work == Work::Atomic && !was_in_transaction {
+            self.wire.sever();
+            return Err(Error::BadConn);
+        }
+        Err(error)
+    }
+
+    async fn send(&mut self, statement: Statement<'_>, args: &[NamedValue<'_>]) -> Result<()> {
+        let (sql, config) = (statement.sql, &self.settings.config);
+        let values = values::encode(args, &self.settings.times)?;
+        let could_be_text =
+            statement.id.is_none() && (args.is_empty() || config.interpolate_params);
+        // The library always lets text hold several statements. A prepared one never does.
+        if could_be_text && (config.multi_statements || !sql::may_be_stacked(sql)) {
+            let text = match args {
+                [] => Some(sql.to_owned()),
+                _ => sql::interpolate(sql, args, &values, self.wire.backslash_escapes())
+                    .filter(|text| text.len() < self.max_text()),
+            };
+            if let Some(text) = text {
+                return self.send_text(text).await;
+            }
+        }
+
+        self.check_size_of_arguments(&values)?;
+        let (prepared, needs_same_types) =
+            (self.statements.get(statement), !self.server.is_mariadb);
+        let usable =
+            prepared.and_then(|it| (!needs_same_types || it.keeps_types(&values)).then_some(it));
+        let prepared = match usable {
+            Some(prepared) => prepared,
+            None => {
+                match Box::pin(self.prepare_on_server(sql, statement.id)).await {
+                    // The server says this only of text that it has parsed as one statement.
+                    Err(error) if args.is_empty() && has_code(&error, &[CANNOT_BE_PREPARED]) => {
+                        return Box::pin(self.send_text(sql.to_owned())).await;
+                    }
+                    outcome => outcome?,
+                };
+                let prepared = self
+                    .statements
+                    .get(statement)
+                    .expect("it was just prepared");
+                prepared.keeps_types(&values);
+                prepared
+            }
+        };
+
+        // The library closes the connection over a wrong count.
+        let expected = prepared.handle.num_params().into();
+        if expected != args.len() {
+            return Err(Error::ArgCount {
+                expected,
+                got: args.len(),
+            });
+        }
+        let request = Request::Execute(prepared.handle.clone(), values);
+        let reply = if prepared.changes_meaning_of_text {
+            self.statements.outdate();
+            self.wire.call(request).await
+        } else {
+            match self.wire.call(request).await {
+                Ok(Reply::Set(columns)) => {
+                    self.next_columns =
+                        Some(prepared.columns.describe(columns, &self.settings.config));
+                    return Ok(());
+                }
+                reply => reply,
+            }
+        };
+        self.first_reply(reply).await
+    }
+
+    async fn send_text(&mut self, text: String) -> Result<()> {
+        self.check_size_of_text(&text)?;
+        if self.work == Work::Other && sql::changes_meaning_of_text(&text) {
+            self.statements.outdate();
+        }
+        let reply = self.wire.call(Request::Text(text)).await;
+        self.first_reply(reply).await
+    }
+
+    async fn first_reply(&mut self, reply: mysql_async::Result<Reply>) -> Result<()> {
+        match reply {
+            Ok(Reply::Set(columns)) => {
+                self.next_columns = Some(self.columns.describe(columns, &self.settings.config));
+                Ok(())
+            }
+            Ok(_) => Ok(()),
+            Err(error) => Err(Box::pin(self.failure(error)).await),
+        }
+    }
+
+    /// Prepares `sql`, keeps it under `id` or in the cache, and returns its number of parameters.
+    pub(super) async fn prepare_on_server(
+        &mut self,
+        sql: &str,
+        id: Option<StmtId>,
+    ) -> Result<usize> {
+        let text = sql::hide_colons(sql, self.wire.backslash_escapes())?;
+        self.check_size_of_text(&text)?;
+        let mut reply = self.wire.call(Request::Prepare(text.clone())).await;
+        if matches!(&reply, Err(mysql_async::Error::Server(error)) if error.code == TOO_MANY_STATEMENTS)
+        {
+            // The limit is on all sessions together, and this one can at least give up its share.
+            self.statements.outdate();
+            self.tidy().await;
+            reply = self.wire.call(Request::Prepare(text)).await;
+        }
+        match reply {
+            Ok(Reply::Prepared(handle)) => {
+                let parameters = handle.num_params().into();
+                self.statements
+                    .insert(statement(sql, id), Prepared::new(handle, sql));
+                Ok(parameters)
+            }
+            Ok(_) => unreachable!("a prepare is answered with a statement"),
+            Err(error) => Err(never_ran(self.failure(error).await)),
+        }
+    }
+
+    /// Adds rows to `batch` until it is full, the set ends, or more would mean waiting.
+    pub(super) async fn fill(&mut self, batch: &mut Batch) -> Result<Progress> {
+        loop {
+            let reply = match poll_fn(|cx| Poll::Ready(self.add_arrived_rows(cx, batch))).await {
+                Poll::Ready(reply) => reply,
+                Poll::Pending if batch.is_empty() => self.wire.next().await,
+                Poll::Pending => return Ok(Progress::More),
+            };
+            match reply {
+                Ok(Reply::Row(row)) => self.add_row(&row, batch),
+                Ok(Reply::Set(columns)) => {
+                    self.next_columns = Some(self.columns.describe(columns, &self.settings.config));
+                    return Ok(Progress::NextSet);
+                }
+                Ok(_) => {
+                    self.tidy().await;
+                    return Ok(Progress::Done);
+                }
+                Err(error) => return Err(Box::pin(self.failure(error)).await),
+            }
+        }
+    }
+
+    /// Returns the first reply that is not a row, or `Pending` if the batch can get no more now.
+    fn add_arrived_rows(
+        &mut self,
+        cx: &mut std::task::Context<'_>,
+        batch: &mut Batch,
+    ) -> Poll<mysql_async::Result<Reply>> {
+        while !batch.is_full() {
+            match std::task::ready!(self.wire.poll_next(cx)) {
+                Ok(Reply::Row(row)) => self.add_row(&row, batch),
+                reply => return Poll::Ready(reply),
+            }
+        }
+        Poll::Pending
+    }
+
+    #[inline]
+    fn add_row(&mut self, row: &mysql_async::Row, batch: &mut Batch) {
+        self.retire |= values::row_size(row) > MAX_KEPT_BUFFER;
+        values::push_row(row, &self.settings.times, batch);
+    }
+
+    /// Reads the rest of the current command's answer.
+    pub(super) async fn skip_rows(&mut self) -> Result<()> {
+        self.next_columns = None;
+        while self.wire.is_busy() {
+            match self.wire.next().await {
+                Ok(Reply::Row(row)) => self.retire |= values::row_size(&row) > MAX_KEPT_BUFFER,
+                Ok(_) => {}
+                Err(error) => return Err(Box::pin(self.failure(error)).await),
+            }
+        }
+        self.tidy().await;
+        Ok(())
+    }
+
+    /// The size from which SQL text is refused.
+    pub(super) fn max_text(&self) -> usize {
+        let asked = self
+            .settings
+            .config
+            .max_allowed_packet
+            .unwrap_or(usize::MAX);
+        // The command takes one byte.
+        asked.min(self.server.max_allowed_packet).saturating_sub(1)
+    }
+
+    fn check_size_of_text(&mut self, text: &str) -> Result<()> {
+        if text.len() >= self.max_text() {
+            return Err(too_large("the statement", text.len(), self.max_text() + 1));
+        }
+        self.retire |= text.len() > MAX_KEPT_BUFFER;
+        Ok(())
+    }
+
+    /// The server answers an oversized packet by hanging up, so it must never get one.
+    fn check_size_of_arguments(&mut self, values: &[Value]) -> Result<()> {
+        let limit = self.server.max_allowed_packet;
+        let contents: usize = values.iter().map(|value| value.bin_len() as usize).sum();
+        let size = 11 + values.len().div_ceil(8) + 2 * values.len() + contents;
+        if size >= SPLIT_REQUEST && limit > SPLIT_REQUEST {
+            let mut sizes = values.iter().map(values::byte_count).enumerate();
+            if let Some((index, size)) = sizes.find(|&(_, size)| size > limit) {
+                return Err(too_large(&format!("argument {}", index + 1), size, limit));
+            }
+        } else if size >= limit {
+            return Err(too_large("the statement's arguments", size, limit));
+        }
+        self.retire |= size > MAX_KEPT_BUFFER;
+        Ok(())
+    }
+}
+
+fn too_large(what: &str, size: usize, limit: usize) -> Error {
+    Error::Unsupported(format!(
+        "packet for query is too large: {size} bytes for {what}, and max_allowed_packet is {limit}"
+    ))
+}

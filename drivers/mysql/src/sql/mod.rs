@@ -1,0 +1,115 @@
+//! The little that the driver must know about a statement's text.
+
+mod insert;
+mod interpolate;
+mod lexer;
+
+use mysql_common::named_params::ParsedNamedParams;
+use sql_core::{Error, Result};
+
+pub(crate) use self::insert::PlainInsert;
+pub(crate) use self::interpolate::interpolate;
+use self::lexer::{Kind, tokens};
+
+/// Whether `sql` could be several statements. This does not read quotes, whose meaning depends on
+/// the session: the server has the last word.
+pub(crate) fn may_be_stacked(sql: &str) -> bool {
+    sql.trim_end_matches(|c: char| c == ';' || c.is_ascii_whitespace())
+        .contains(';')
+}
+
+/// Whether `sql` begins as a statement that the server runs whole or not at all, and that never
+/// commits. A `CALL`, for one, may have done half its work when it fails.
+pub(crate) fn is_atomic(sql: &str) -> bool {
+    const VERBS: [&str; 7] = [
+        "select", "insert", "update", "delete", "replace", "with", "do",
+    ];
+    words(sql)
+        .next()
+        .is_some_and(|verb| is_one_of(verb, &VERBS))
+}
+
+/// Whether text may mean something else after `sql` has run. A prepared statement keeps the
+/// database, SQL mode and character set that it was prepared under.
+pub(crate) fn changes_meaning_of_text(sql: &str) -> bool {
+    const SETTINGS: [&str; 7] = [
+        "sql_mode",
+        "names",
+        "charset",
+        "character",
+        "character_set_client",
+        "character_set_connection",
+        "collation_connection",
+    ];
+    let mut words = words(sql);
+    match words.next() {
+        Some(verb) if is_one_of(verb, &["use"]) => true,
+        Some(verb) if is_one_of(verb, &["set"]) || may_be_stacked(sql) => {
+            words.any(|word| is_one_of(word, &SETTINGS) || is_one_of(word, &["use"]))
+        }
+        Some(_) => false,
+        // Dumps hide their settings in versioned comments.
+        None => true,
+    }
+}
+
+/// The number of `?` outside quotes and comments.
+pub(crate) fn count_placeholders(sql: &str, backslash_escapes: bool) -> usize {
+    tokens(sql, backslash_escapes)
+        .filter(|(kind, _)| *kind == Kind::Sign(b'?'))
+        .count()
+}
+
+/// Whether `text` can follow `SET name =` without setting or running anything else.
+pub(crate) fn is_one_expression(text: &str) -> bool {
+    let mut depth = 0_usize;
+    for (kind, _) in tokens(text, false) {
+        match kind {
+            Kind::Sign(b'(') => depth += 1,
+            Kind::Sign(b')') if depth > 0 => depth -= 1,
+            Kind::Sign(b',') if depth > 0 => {}
+            Kind::Sign(b')' | b',' | b';') | Kind::Comment | Kind::Unclosed => return false,
+            _ => {}
+        }
+    }
+    depth == 0 && !text.trim().is_empty() && !text.contains(['\\', '\0'])
+}
+
+/// `sql` in a form that mysql_async prepares unchanged.
+///
+/// The library turns `:name` into `?`, and finds such names in labels (`again:loop`) and, after
+/// some comments and signs, inside strings. It also takes `/**/` for the start of a comment, so
+/// that hides from it everything up to the next `*/`, while the server sees an empty comment.
+pub(crate) fn hide_colons(sql: &str, backslash_escapes: bool) -> Result<String> {
+    let is_left_alone = |sql: &str| {
+        ParsedNamedParams::parse(sql.as_bytes()).is_ok_and(|sql| sql.params().is_empty())
+    };
+    if is_left_alone(sql) {
+        return Ok(sql.to_owned());
+    }
+    let mut hidden = String::from("/**/");
+    for (kind, text) in tokens(sql, backslash_escapes) {
+        hidden.push_str(text);
+        if kind == Kind::Comment && text.starts_with("/*") && !text.ends_with("**/") {
+            hidden.push_str("/**/");
+        }
+    }
+    if is_left_alone(&hidden) {
+        return Ok(hidden);
+    }
+    Err(Error::Unsupported(
+        "the statement cannot be prepared, because a `:name` in it would be taken for a \
+         parameter: put a space after the colon, or pass the string as an argument"
+            .to_owned(),
+    ))
+}
+
+fn words(sql: &str) -> impl Iterator<Item = &str> {
+    tokens(sql, true).filter_map(|(kind, text)| (kind == Kind::Word).then_some(text))
+}
+
+fn is_one_of(word: &str, choices: &[&str]) -> bool {
+    choices
+        .iter()
+        .any(|choice| word.eq_ignore_ascii_case(choice))
+}
