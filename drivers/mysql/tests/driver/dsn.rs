@@ -1,0 +1,302 @@
+//! Parsing and formatting, with no server.
+
+use std::time::Duration;
+
+use sql_mysql::{Address, Config, Connector, Location, Tls, TlsConfig};
+
+use crate::support::assert_mentions;
+
+fn parse(dsn: &str) -> Config {
+    dsn.parse().unwrap_or_else(|error| panic!("{dsn}: {error}"))
+}
+
+fn tcp(host: &str, port: u16) -> Address {
+    Address::Tcp {
+        host: host.to_owned(),
+        port,
+    }
+}
+
+#[test]
+fn every_form_names_its_user_password_address_and_database() {
+    let unix = |path: &str| Address::Unix(path.to_owned());
+    let default = || tcp("127.0.0.1", 3306);
+    for (dsn, user, password, address, database) in [
+        ("", "", "", default(), ""),
+        ("/", "", "", default(), ""),
+        ("u:p@/db", "u", "p", default(), "db"),
+        ("u@tcp(h)/db", "u", "", tcp("h", 3306), "db"),
+        ("u:@tcp(h:1)/", "u", "", tcp("h", 1), ""),
+        ("u:p@(h:3307)/db", "u", "p", tcp("h", 3307), "db"),
+        ("u:p@tcp/db", "u", "p", default(), "db"),
+        ("u:p@tcp(:3307)/db", "u", "p", tcp("127.0.0.1", 3307), "db"),
+        ("u:p@tcp([::1]:7)/db", "u", "p", tcp("::1", 7), "db"),
+        (
+            "u:p@tcp(de:ad::1)/db",
+            "u",
+            "p",
+            tcp("de:ad::1", 3306),
+            "db",
+        ),
+        (
+            "u@azure:p@/s:(?)%41@tcp(h)/a%2Fb",
+            "u@azure",
+            "p@/s:(?)%41",
+            tcp("h", 3306),
+            "a/b",
+        ),
+        (
+            "u:p@unix(/run/my.sock)/db?parseTime=1",
+            "u",
+            "p",
+            unix("/run/my.sock"),
+            "db",
+        ),
+        ("u@unix/db", "u", "", unix("/tmp/mysql.sock"), "db"),
+        (
+            "mysql://u:p%40%2F@h:1/db?parseTime=true",
+            "u",
+            "p@/",
+            tcp("h", 1),
+            "db",
+        ),
+        ("mysql://u:p@ss@h", "u", "p@ss", tcp("h", 3306), ""),
+        (
+            "mariadb://[::1]/db?loc=Asia/Tokyo",
+            "",
+            "",
+            tcp("::1", 3306),
+            "db",
+        ),
+        ("mysql://u:p@tcp(h:1)/db", "u", "p", tcp("h", 1), "db"),
+        (
+            "mysql://u@unix(/run/my.sock)/db",
+            "u",
+            "",
+            unix("/run/my.sock"),
+            "db",
+        ),
+        (
+            "mysql://u@localhost/db?socket=/run/my.sock",
+            "u",
+            "",
+            unix("/run/my.sock"),
+            "db",
+        ),
+    ] {
+        let config = parse(dsn);
+        let parts = (
+            &*config.user,
+            &*config.password,
+            &config.address,
+            &*config.database,
+        );
+        assert_eq!(parts, (user, password, &address, database), "{dsn}");
+        assert_eq!(parse(&config.to_dsn()), config, "{dsn}");
+    }
+}
+
+#[test]
+fn options_are_read_as_go_programs_write_them() {
+    let config = parse(
+        "/db?charset=utf8mb4,utf8&parseTime=True&loc=Asia%2FShanghai&timeout=1m30s&readTimeout=1.5s\
+         &writeTimeout=0&timeTruncate=250us&tls=Skip-Verify&maxAllowedPacket=0&checkConnLiveness=0\
+         &allowNativePasswords=true&allowAllFiles=false&connectionAttributes=app:shop,at:a:b\
+         &time_zone=%27%2B00:00%27&sql_mode='ANSI,TRADITIONAL'&",
+    );
+    let mut expected = Config::new();
+    expected.database = "db".into();
+    expected.charsets = vec!["utf8mb4".into(), "utf8".into()];
+    expected.parse_time = true;
+    expected.location = Location::Named("Asia/Shanghai".into());
+    expected.timeout = Some(Duration::from_secs(90));
+    expected.read_timeout = Some(Duration::from_millis(1500));
+    expected.time_truncate = Some(Duration::from_micros(250));
+    expected.tls = Tls::SkipVerify;
+    expected.check_conn_liveness = false;
+    let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
+    expected.connection_attributes = [("app", "shop"), ("at", "a:b")].map(owned).into();
+    expected.variables = [
+        ("time_zone", "'+00:00'"),
+        ("sql_mode", "'ANSI,TRADITIONAL'"),
+    ]
+    .map(owned)
+    .into();
+    assert_eq!(config, expected);
+    assert_eq!(parse(&config.to_dsn()), expected);
+    assert_eq!(parse("/?loc=Local").location, Location::Local);
+}
+
+#[test]
+fn a_bad_dsn_is_refused_with_its_cause() {
+    sql_mysql::register();
+    sql_mysql::register();
+    for (dsn, cause) in [
+        ("u:p@tcp(h)", "missing the slash"),
+        ("u:p@h:3306/db", "tcp(host:port)"),
+        ("u:p@tcp(h/db", "no `)`"),
+        ("u:p@tcp(h)/db?loc=Asia/Tokyo", "%2F"),
+        ("u:p@tcp(h:65536)/db", "port"),
+        ("u:p@tcp(a,b)/db", "one host"),
+        ("mysql://u:12/3@h", "%2F"),
+        ("mysql://u:12?3@h/db", "%3F"),
+        ("/db?parseTime=yes", "parseTime must be true or false"),
+        ("/db?parseTime", "no `=`"),
+        ("/db?timeout=5", "timeout must be a duration"),
+        ("/db?readTimeout=-1s", "readTimeout must be a duration"),
+        (
+            "/db?stmtCacheSize=-1",
+            "stmtCacheSize must be a whole number",
+        ),
+        ("/db?loc=Nowhere", "loc"),
+        ("/db?allowAllFiles=true", "allowAllFiles"),
+        ("/db?allowNativePasswords=false", "allowNativePasswords"),
+        ("/db?serverPubKey=key", "serverPubKey"),
+        ("/db?strict=true", "strict"),
+        ("/db?ssl-mode=REQUIRED", "use tls"),
+        ("/db?tls=unregistered", "register_tls_config"),
+        ("unix/db?tls=true", "Unix socket"),
+        ("/db?charset=utf8;do+1", "charset"),
+        (
+            "/db?interpolateParams=true&collation=gbk_bin",
+            "not safe with gbk",
+        ),
+        ("/db?a=1;do+1", "variable a"),
+        ("/db?a=1,b=2", "variable a"),
+        ("/db?a='", "variable a"),
+        ("/db?a=1%23", "variable a"),
+        ("/db?a='\\'", "variable a"),
+        ("/db?a=", "variable a"),
+        ("/db?global+a=1", "session variable"),
+        ("u\0:p@/db", "NUL"),
+    ] {
+        assert_mentions(&sql_core::open("mysql", dsn).expect_err(dsn), cause);
+    }
+}
+
+#[test]
+fn an_edited_config_is_checked_like_a_dsn() {
+    let mut config = Config::new();
+    config
+        .variables
+        .insert("a".into(), "1; drop table users".into());
+    assert_mentions(&Connector::new(config).unwrap_err(), "variable a");
+}
+
+#[test]
+fn the_names_of_tls_modes_cannot_be_registered() {
+    for name in ["true", "0", "Preferred", "skip-verify", ""] {
+        assert_mentions(
+            &sql_mysql::register_tls_config(name, TlsConfig::new()).unwrap_err(),
+            "reserved",
+        );
+    }
+}
+
+#[test]
+fn a_connector_names_its_endpoint_and_dialect() {
+    use sql_core::driver::Connector as _;
+    let connector = Connector::new(parse("u:p@tcp(h:1)/db")).unwrap();
+    let endpoint = connector.endpoint();
+    let parts = (
+        endpoint.address.as_deref(),
+        endpoint.port,
+        endpoint.database.as_deref(),
+    );
+    assert_eq!(parts, (Some("h"), Some(1), Some("db")));
+    assert_eq!(connector.driver().dialect().system, "mysql");
+}
+
+fn noise(rng: &mut fastrand::Rng, most: usize) -> String {
+    const PIECES: [&str; 30] = [
+        "@",
+        ":",
+        "/",
+        "?",
+        "&",
+        "=",
+        "(",
+        ")",
+        "[",
+        "]",
+        "%",
+        "%2F",
+        "%ff",
+        "+",
+        ",",
+        "'",
+        "\\",
+        " ",
+        "é",
+        "a",
+        "7",
+        "tcp",
+        "unix",
+        "mysql://",
+        "timeout=",
+        "1s",
+        "loc=",
+        "tls=",
+        "parseTime=",
+        "true",
+    ];
+    (0..rng.usize(..=most))
+        .map(|_| PIECES[rng.usize(..PIECES.len())])
+        .collect()
+}
+
+#[test]
+fn any_text_parses_or_is_refused_and_what_parses_formats_back() {
+    let rng = &mut fastrand::Rng::with_seed(1);
+    let mut accepted = 0;
+    for _ in 0..20_000 {
+        let dsn = noise(rng, 12);
+        if let Ok(config) = dsn.parse::<Config>() {
+            assert_eq!(parse(&config.to_dsn()), config, "{dsn}");
+            accepted += 1;
+        }
+    }
+    assert!(accepted > 500, "only {accepted} were accepted");
+}
+
+#[test]
+fn any_login_and_socket_survive_formatting() {
+    let rng = &mut fastrand::Rng::with_seed(2);
+    for _ in 0..5_000 {
+        let mut config = Config::new();
+        (config.user, config.password, config.database) =
+            (noise(rng, 3), noise(rng, 5), noise(rng, 3));
+        if rng.bool() {
+            config.address = Address::Unix(format!("/{}", noise(rng, 4)));
+        }
+        assert_eq!(parse(&config.to_dsn()), config, "{}", config.to_dsn());
+    }
+}
+
+#[test]
+fn no_message_shows_the_password_however_the_dsn_is_mistyped() {
+    let rng = &mut fastrand::Rng::with_seed(3);
+    let mut refused = 0;
+    for _ in 0..20_000 {
+        let scheme = if rng.bool() { "mysql://" } else { "" };
+        let password = format!("{}hunter2{}", noise(rng, 2), noise(rng, 2));
+        let rest = if rng.bool() {
+            format!("@tcp(h)/db?{}", noise(rng, 4))
+        } else {
+            noise(rng, 6)
+        };
+        let dsn = format!("{scheme}u:{password}{rest}");
+        let shown = match dsn.parse().and_then(Connector::new) {
+            Ok(connector) if connector.config().password.contains("hunter2") => {
+                format!("{connector:?}")
+            }
+            Ok(_) => continue,
+            Err(error) => {
+                refused += 1;
+                format!("{error} {error:?}")
+            }
+        };
+        assert!(!shown.contains("hunter2"), "{dsn} gave {shown}");
+    }
+    assert!(refused > 5_000, "only {refused} were refused");
+}

@@ -1,0 +1,15 @@
+//! What is particular to the MySQL driver. `tests/run` runs these on MariaDB and on MySQL.
+
+mod cancel;
+mod dsn;
+mod limits;
+mod liveness;
+mod login;
+mod many;
+mod options;
+mod statements;
+mod support;
+#[cfg(feature = "tls")]
+mod tls;
+mod transactions;
+mod values;

@@ -1,0 +1,122 @@
+//! `exec_many`, which groups the rows of a plain `INSERT`.
+
+use sql_core::{DB, Error, ErrorKind};
+
+use crate::support::*;
+
+async fn with_table(options: &str) -> DB {
+    let db = open(options);
+    run(&db, "create temporary table t (id int auto_increment primary key, a int not null unique, value text)").await;
+    db
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
+async fn an_insert_takes_few_round_trips_and_reports_as_a_loop_would() {
+    let db = with_table("").await;
+    let rows = (0..1000).map(|a| (a, (a % 3 > 0).then(|| format!("v{a}"))));
+    let result = db
+        .exec_many("insert into t (a, value) values (?, ?);", rows.clone())
+        .await
+        .unwrap();
+    assert!(counter(&db, "Com_stmt_execute").await < 20);
+    assert_eq!(result.rows_affected().unwrap(), 1000);
+    assert_eq!(
+        result.last_insert_id().unwrap(),
+        number(&db, "select id from t where a = 999").await
+    );
+    let stored: Vec<(i32, Option<String>)> = db
+        .query_all("select a, value from t order by id", ())
+        .await
+        .unwrap();
+    assert_eq!(stored, rows.collect::<Vec<_>>());
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
+async fn every_statement_stores_what_a_loop_stores() {
+    for sql in [
+        "insert into t (a, value) values (?, ?) on duplicate key update value = concat(value, values(value))",
+        "insert ignore into `t` (a, value) value (?, ?) -- (?)",
+        "replace t (a, value) values (?, ?)",
+        "insert into t (a, value) values (?, '?') on duplicate key update value = ?",
+        "insert into t set a = ?, value = ? on duplicate key update value = 'again'",
+        "replace into t (a, value) select ?, concat(?, ';')",
+        "replace into t (a, value) values (? + 100, concat(?, row_count() is null))",
+        "replace into t (a, value) values (?, 'x'), (100, ?)",
+    ] {
+        let rows = || (0..50).map(|n| (n % 20, n.to_string()));
+        let (looped, grouped) = (with_table("").await, with_table("").await);
+        let mut count = 0;
+        for row in rows() {
+            count += looped
+                .exec(sql, row)
+                .await
+                .unwrap()
+                .rows_affected()
+                .unwrap();
+        }
+        assert_eq!(
+            grouped
+                .exec_many(sql, rows())
+                .await
+                .unwrap()
+                .rows_affected()
+                .unwrap(),
+            count,
+            "{sql}"
+        );
+        let contents = "select group_concat(a, ':', value order by a) from t";
+        assert_eq!(
+            text(&grouped, contents).await,
+            text(&looped, contents).await,
+            "{sql}"
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
+async fn a_bad_row_stores_nothing_in_any_sql_mode() {
+    for options in ["", "sql_mode=''"] {
+        let db = with_table(options).await;
+        for (bad, kind) in [(None, ErrorKind::NotNull), (Some(1), ErrorKind::Unique)] {
+            let rows = (1..100).map(|a| (if a == 10 { bad } else { Some(a) },));
+            let error = db
+                .exec_many("insert into t (a) values (?)", rows)
+                .await
+                .unwrap_err();
+            assert_eq!(error.kind(), Some(kind), "{error}");
+        }
+        let error = db
+            .exec_many("insert into t (a) values (?)", (0..100).map(|a| (a, a)))
+            .await
+            .unwrap_err();
+        assert!(
+            matches!(
+                error,
+                Error::ArgCount {
+                    expected: 1,
+                    got: 2
+                }
+            ),
+            "{error}"
+        );
+        assert_eq!(number(&db, "select count(*) from t").await, 0);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
+async fn groups_stay_within_the_packet_limit() {
+    let db = with_table("maxAllowedPacket=1024").await;
+    let value = "x".repeat(100);
+    let rows = (0..600).map(|a| (a, value.as_str()));
+    db.exec_many("insert into t (a, value) values (?, ?)", rows)
+        .await
+        .unwrap();
+    assert_eq!(
+        number(&db, "select sum(length(value)) from t").await,
+        60_000
+    );
+}
