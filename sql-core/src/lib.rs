@@ -30,17 +30,21 @@ mod types;
 mod value;
 
 pub use jiff;
+#[cfg(feature = "prometheus")]
+pub use prometheus;
 #[cfg(feature = "derive")]
 pub use sql_derive::{FromRow, Scanner, Valuer};
 pub use tokio_util::sync::CancellationToken;
 
-pub use self::api::{Conn, DB, Querier, QueryRow, Rows, Stmt, Target, Tx, With};
+pub use self::api::{Conn, DB, Querier, QueryRow, Retry, Rows, Stmt, Target, Tx, With};
 pub use self::args::{Args, Bind, Binder, In, NamedArg, Params, Valuer, named};
 pub use self::column::ColumnType;
 pub use self::context::Context;
 pub use self::database_error::{DatabaseError, ErrorKind};
 pub use self::error::{BoxError, Cause, Error, Result};
-pub use self::monitor::{AcquireTimeout, Holder, Stats};
+#[cfg(feature = "prometheus")]
+pub use self::monitor::StatsCollector;
+pub use self::monitor::{AcquireTimeout, Advice, Holder, Stats, Symptom};
 pub use self::registry::{drivers, open, open_db, register};
 pub use self::result::ExecResult;
 pub use self::scan::{Dest, FromRow, FromRowOwned, Row, ScanError, ScanInto, Scanner};

@@ -1,4 +1,5 @@
 #![doc = include_str!("../README.md")]
 
 pub mod fake;
+pub mod mock;
 pub mod proxy;

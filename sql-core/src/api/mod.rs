@@ -14,6 +14,7 @@ mod rows;
 mod setters;
 mod stmt;
 mod target;
+mod transaction;
 mod tx;
 mod with;
 
@@ -24,5 +25,6 @@ pub use self::query_row::QueryRow;
 pub use self::rows::Rows;
 pub use self::stmt::Stmt;
 pub use self::target::Target;
+pub use self::transaction::Retry;
 pub use self::tx::Tx;
 pub use self::with::With;

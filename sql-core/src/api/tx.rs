@@ -78,8 +78,12 @@ impl Tx {
         self.pinned.raw(use_it).await
     }
 
+    /// The error that any call would give, if the transaction has ended.
+    pub(super) fn check(&self) -> Result<()> {
+        self.pinned.check()
+    }
+
     /// The last deadlock, serialization failure or lock timeout that this transaction met.
-    #[allow(dead_code, reason = "for the closure transaction")]
     pub(crate) fn failure_kind(&self) -> Option<ErrorKind> {
         *self.pinned.scope.conflict.lock()
     }

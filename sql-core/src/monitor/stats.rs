@@ -1,10 +1,16 @@
 //! A snapshot of the pool.
 
+use std::fmt;
 use std::time::Duration;
 
 /// The pool at one instant: Go's nine fields first, with Go's meaning, then ours.
+///
+/// It displays as one line for a log, without the counts that are zero. With the `serde` feature
+/// it serializes under these names, except that a duration becomes a number of seconds with
+/// `_seconds` added to its name.
 #[doc(alias = "DBStats")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Stats {
     /// The limit on open connections; 0 is none.
@@ -24,6 +30,10 @@ pub struct Stats {
     pub wait_count: u64,
     /// The total length of those waits that have ended, abandoned ones included.
     #[doc(alias = "WaitDuration")]
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "wait_duration_seconds", serialize_with = "seconds")
+    )]
     pub wait_duration: Duration,
     /// Connections closed because the idle list was full.
     #[doc(alias = "MaxIdleClosed")]
@@ -74,7 +84,81 @@ pub struct Stats {
     /// The number of idle connections that the pool keeps ready.
     pub min_idle_connections: usize,
     /// The greatest age of a connection; zero is none.
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "max_lifetime_seconds", serialize_with = "seconds")
+    )]
     pub max_lifetime: Duration,
     /// The longest that a connection stays idle; zero is no limit.
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "max_idle_time_seconds", serialize_with = "seconds")
+    )]
     pub max_idle_time: Duration,
+}
+
+#[cfg(feature = "serde")]
+fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_secs_f64())
+}
+
+impl Stats {
+    /// The connections closed so far, for each cause.
+    pub(super) fn closed_by_cause(&self) -> [(&'static str, u64); 11] {
+        [
+            ("max_idle", self.max_idle_closed),
+            ("max_idle_time", self.max_idle_time_closed),
+            ("max_lifetime", self.max_lifetime_closed),
+            ("max_uses", self.max_uses_closed),
+            ("max_open", self.max_open_closed),
+            ("broken", self.broken_closed),
+            ("health_check", self.health_check_closed),
+            ("abandoned", self.abandoned_closed),
+            ("discarded", self.discarded_closed),
+            ("retired", self.retired_closed),
+            ("shutdown", self.shutdown_closed),
+        ]
+    }
+}
+
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "open {}", self.open_connections)?;
+        if self.max_open_connections > 0 {
+            write!(f, " of {}", self.max_open_connections)?;
+        }
+        write!(f, ", in use {}, idle {}", self.in_use, self.idle)?;
+        let now = [
+            ("dialing", self.dialing as u64),
+            ("waiting", self.waiting as u64),
+        ];
+        write_counts(f, ", ", &now)?;
+        if self.wait_count > 0 {
+            write!(
+                f,
+                "; waits {} for {:.1?}",
+                self.wait_count, self.wait_duration
+            )?;
+        }
+        let totals = [
+            ("dials", self.dials),
+            ("dial errors", self.dial_errors),
+            ("acquire timeouts", self.acquire_timeouts),
+            ("queue rejections", self.queue_rejections),
+            ("retries", self.retries),
+            ("leaks", self.leaks),
+        ];
+        write_counts(f, "; ", &totals)?;
+        write_counts(f, "; closed by ", &self.closed_by_cause())
+    }
+}
+
+/// Writes the counts that are not zero, after `opening` if there is any.
+fn write_counts(f: &mut fmt::Formatter<'_>, opening: &str, counts: &[(&str, u64)]) -> fmt::Result {
+    let mut separator = opening;
+    for (name, count) in counts.iter().filter(|(_, count)| *count > 0) {
+        write!(f, "{separator}{name} {count}")?;
+        separator = ", ";
+    }
+    Ok(())
 }

@@ -59,6 +59,7 @@ use self::call::Request;
 pub use self::conn::FakeConn;
 pub use self::gate::Gate;
 pub use self::log::{Event, Op, Outcome};
+pub(crate) use self::result_set::Cursor;
 pub use self::result_set::ResultSet;
 pub use self::script::Rule;
 use self::script::Script;

@@ -94,7 +94,7 @@ impl ResultSet {
     }
 }
 
-pub(super) struct Cursor {
+pub(crate) struct Cursor {
     pub(super) sql: String,
     sets: Arc<[ResultSet]>,
     set: usize,
@@ -102,7 +102,7 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    pub(super) fn new(sql: &str, sets: Arc<[ResultSet]>) -> Self {
+    pub(crate) fn new(sql: &str, sets: Arc<[ResultSet]>) -> Self {
         let sql = sql.to_owned();
         Self {
             sql,
@@ -112,7 +112,7 @@ impl Cursor {
         }
     }
 
-    pub(super) fn fill(&mut self, batch: &mut Batch) -> Result<Progress> {
+    pub(crate) fn fill(&mut self, batch: &mut Batch) -> Result<Progress> {
         let Some(set) = self.sets.get(self.set) else {
             return Ok(Progress::Done);
         };
@@ -138,7 +138,7 @@ impl Cursor {
     }
 
     /// Skips the rest, as far as the first error.
-    pub(super) fn drain(self) -> Result<()> {
+    pub(crate) fn drain(self) -> Result<()> {
         let mut rest = self.sets[self.set..].iter();
         rest.find_map(|set| set.error.clone()).map_or(Ok(()), Err)
     }

@@ -1,0 +1,49 @@
+//! What Go teams get from add-ons, and monitoring.
+
+mod advice;
+mod arrays;
+#[cfg(feature = "derive")]
+mod derive;
+#[cfg(feature = "prometheus")]
+mod metrics;
+mod mock;
+mod rebind;
+mod rebind_calls;
+mod rebind_properties;
+mod spans;
+mod stats;
+mod transaction;
+mod types;
+
+use sql_core::driver::{Dialect, Placeholder};
+use sql_core::{Scanner, ValueRef};
+
+fn postgres() -> Dialect {
+    let mut dialect = Dialect::default();
+    dialect.placeholder = Placeholder::Dollar;
+    dialect.arrays = true;
+    dialect.escape_strings = true;
+    dialect.dollar_quotes = true;
+    dialect.nested_comments = true;
+    dialect
+}
+
+fn mysql() -> Dialect {
+    let mut dialect = Dialect::default();
+    dialect.backslash_escapes = true;
+    dialect.backtick_names = true;
+    dialect.hash_comments = true;
+    dialect
+}
+
+fn sqlite() -> Dialect {
+    let mut dialect = Dialect::default();
+    dialect.backtick_names = true;
+    dialect.bracket_names = true;
+    dialect
+}
+
+/// Scans `text`, giving an error as its message.
+fn from_text<'t, T: Scanner<'t>>(text: &'t str) -> Result<T, String> {
+    T::scan(ValueRef::Text(text)).map_err(|error| error.to_string())
+}
