@@ -1,1 +1,9 @@
 //! Example programs, and the Rust examples of the manual as doctests.
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/add-ons.md")]
+struct AddOns;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/monitoring.md")]
+struct Monitoring;
