@@ -6,17 +6,17 @@ use sql_mysql::{Address, Connector};
 
 use crate::support::*;
 
-/// 10^9 rows.
+/// 100 GB of rows.
 fn endless() -> String {
     let digits = (0..10)
         .map(|n| format!("select {n} as n"))
         .collect::<Vec<_>>()
         .join(" union all ");
-    let tables = (0..9)
+    let tables = (0..5)
         .map(|n| format!("d d{n}"))
         .collect::<Vec<_>>()
         .join(", ");
-    format!("with d as ({digits}) select repeat('x', 1000 + d0.n) from {tables}")
+    format!("with d as ({digits}) select repeat('x', 1000000 + d0.n) from {tables}")
 }
 
 /// Drops a call once its statement is asleep on the server, and returns the session.

@@ -35,7 +35,8 @@ static ALLOCATOR: Counting = Counting;
 #[ignore = "needs MySQL: use tests/run"]
 async fn a_64_mib_value_goes_in_and_out_and_its_buffers_are_freed() {
     let db = open("");
-    let value = (0..=250).collect::<Vec<u8>>().repeat(270_000)[..64 << 20].to_vec();
+    // Letters, because MySQL's process list fails for everyone while it holds other bytes.
+    let value = (b'a'..=b'w').collect::<Vec<u8>>().repeat(3 << 20)[..64 << 20].to_vec();
     db.ping().await.unwrap();
     let before = LIVE_BYTES.get();
     let tx = db.begin().await.unwrap();
