@@ -1,0 +1,54 @@
+//! The driver and its names.
+
+use std::sync::Arc;
+
+use sql_core::Result;
+use sql_core::driver::{self, Call, Conn, Connector as _, Dialect, Placeholder};
+
+use crate::config::DefaultHost;
+use crate::types::MAX_PARAMS;
+use crate::{Config, Connector};
+
+/// Makes the driver known as `postgres`, `pgx` and `pgx/v5`. Calling it again does nothing.
+pub fn register() {
+    sql_core::register("postgres", Driver::default());
+    for name in ["pgx", "pgx/v5"] {
+        let default_host = DefaultHost::Socket;
+        sql_core::register(name, Driver { default_host });
+    }
+}
+
+/// The PostgreSQL driver, to wrap or to register under another name.
+#[derive(Clone, Debug, Default)]
+pub struct Driver {
+    default_host: DefaultHost,
+}
+
+impl Driver {
+    fn connector(&self, dsn: &str) -> Result<Connector> {
+        let env = |name: &str| std::env::var(name).ok();
+        Connector::new(Config::resolve(dsn, &env, self.default_host)?)
+    }
+}
+
+impl driver::Driver for Driver {
+    fn open<'a>(&'a self, dsn: &'a str) -> Call<'a, Box<dyn Conn>> {
+        Call::new(async move { self.connector(dsn)?.connect().await })
+    }
+
+    fn open_connector(&self, dsn: &str) -> Result<Option<Arc<dyn driver::Connector>>> {
+        Ok(Some(Arc::new(self.connector(dsn)?)))
+    }
+
+    fn dialect(&self) -> Dialect {
+        let mut dialect = Dialect::default();
+        dialect.system = "postgresql";
+        dialect.placeholder = Placeholder::Dollar;
+        dialect.max_params = MAX_PARAMS;
+        dialect.arrays = true;
+        dialect.escape_strings = true;
+        dialect.dollar_quotes = true;
+        dialect.nested_comments = true;
+        dialect
+    }
+}

@@ -1,0 +1,127 @@
+//! Dropped calls and sessions that the server ends.
+
+use sql_core::{DB, Error};
+use sql_testkit::proxy::Fault;
+
+use crate::support::{backend_pid, both_modes, config, db, one, open, proxied, sql_state, until};
+
+async fn sleeping(pid: i64) {
+    until(&format!(
+        "select exists (select from pg_stat_activity where pid = {pid} and wait_event = 'PgSleep')"
+    ))
+    .await;
+}
+
+async fn terminate(pid: i64) {
+    db().exec("select pg_terminate_backend($1)", (pid,))
+        .await
+        .unwrap();
+    until(&format!(
+        "select not exists (select from pg_stat_activity where pid = {pid})"
+    ))
+    .await;
+}
+
+/// `db` has one connection, which the next query can get only once the sleep is cancelled.
+pub(crate) async fn assert_a_dropped_call_stops(db: &DB) {
+    let pid = backend_pid(db).await;
+    tokio::select! {
+        ended = db.exec("select pg_sleep($1)", (600,)) => panic!("{ended:?}"),
+        () = sleeping(pid) => {}
+    }
+    assert_eq!(backend_pid(db).await, pid);
+}
+
+pub(crate) async fn assert_an_idle_kill_goes_unseen(db: &DB) {
+    let pid = backend_pid(db).await;
+    terminate(pid).await;
+    db.exec("select 1", ()).await.unwrap();
+    assert_ne!(backend_pid(db).await, pid);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+async fn a_dropped_call_is_cancelled_and_its_session_kept() {
+    for db in both_modes() {
+        assert_a_dropped_call_stops(&db).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+async fn a_statement_that_survives_one_cancel_gets_another() {
+    let db = db();
+    let pid = backend_pid(&db).await;
+    let sql = "do $$ begin perform pg_sleep(600); exception when query_canceled then perform pg_sleep(600); end $$";
+    tokio::select! {
+        ended = db.exec(sql, ()) => panic!("{ended:?}"),
+        () = sleeping(pid) => {}
+    }
+    assert_eq!(backend_pid(&db).await, pid);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+async fn a_dropped_prepare_leaves_no_statement_behind() {
+    let (proxy, config) = proxied(config());
+    let db = open(config);
+    let pid = backend_pid(&db).await;
+    proxy.on_request("dropped_marker", Fault::HoldReply);
+    tokio::select! {
+        ended = db.exec("select $1::int as dropped_marker", (1,)) => panic!("{ended:?}"),
+        () = proxy.wait_for(|counts| counts.faults == 1) => {}
+    }
+    proxy.resume();
+    let left = "select count(*) from pg_prepared_statements where statement like 'select $1%'";
+    assert_eq!(one::<i64>(&db, left).await, 0);
+    assert_eq!(backend_pid(&db).await, pid);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+async fn a_session_killed_while_idle_is_replaced_unseen() {
+    assert_an_idle_kill_goes_unseen(&db()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+async fn a_hang_up_is_found_even_if_the_runtime_never_looked() {
+    let db = db();
+    let pid = backend_pid(&db).await;
+    // This runtime is blocked meanwhile, so it sees no event for the socket.
+    let kill = move || {
+        tokio::runtime::Runtime::new()
+            .unwrap()
+            .block_on(terminate(pid))
+    };
+    std::thread::spawn(kill).join().unwrap();
+    db.exec("select 1", ()).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+async fn a_kill_before_a_statement_proves_that_it_never_ran() {
+    let db = db();
+    let pid = backend_pid(&db).await;
+    let conn = db.conn().await.unwrap();
+    conn.exec("select $1::int", (1,)).await.unwrap();
+    terminate(pid).await;
+    let error = conn.exec("select $1::int", (1,)).await.unwrap_err();
+    assert!(matches!(error, Error::BadConn), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+async fn a_kill_during_a_statement_leaves_its_outcome_unknown() {
+    for db in both_modes() {
+        let pid = backend_pid(&db).await;
+        let kill = async {
+            sleeping(pid).await;
+            terminate(pid).await;
+        };
+        let (ended, ()) = tokio::join!(db.exec("select pg_sleep($1)", (600,)), kill);
+        let error = ended.unwrap_err();
+        assert!(matches!(error, Error::OutcomeUnknown(_)), "{error}");
+        assert_eq!(sql_state(&error), "57P01");
+    }
+}
