@@ -47,6 +47,8 @@ mod log;
 mod result_set;
 mod script;
 mod session;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt;
