@@ -9,7 +9,8 @@ use std::time::Duration;
 use futures_core::future::BoxFuture;
 use futures_util::FutureExt;
 use tokio::runtime::Handle;
-use tokio::task::AbortHandle;
+use tokio::task::{AbortHandle, unconstrained};
+use tokio::time::sleep;
 
 /// A mutex without poisoning: no foreign code runs under any of ours.
 #[derive(Debug, Default)]
@@ -40,21 +41,27 @@ pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Option<A
 /// Gives up on `future` after `limit`, where zero is no limit. A future that is ready at once
 /// costs no timer.
 pub(crate) async fn within<F: Future>(limit: Duration, future: F) -> Option<F::Output> {
-    let mut future = pin!(future);
+    within_unpin(limit, pin!(future)).await
+}
+
+/// The same without a state machine of its own, for the checkout path.
+#[inline]
+pub(crate) fn within_unpin<F: Future + Unpin>(
+    limit: Duration,
+    mut future: F,
+) -> impl Future<Output = Option<F::Output>> {
     let mut timer = None;
-    poll_fn(|cx| {
-        if let Poll::Ready(output) = future.as_mut().poll(cx) {
+    poll_fn(move |cx| {
+        if let Poll::Ready(output) = Pin::new(&mut future).poll(cx) {
             return Poll::Ready(Some(output));
         }
         if limit.is_zero() {
             return Poll::Pending;
         }
         // A future that uses up the task's budget on every poll must not starve its own timer.
-        let timer = timer
-            .get_or_insert_with(|| Box::pin(tokio::task::unconstrained(tokio::time::sleep(limit))));
+        let timer = timer.get_or_insert_with(|| Box::pin(unconstrained(sleep(limit))));
         Pin::as_mut(timer).poll(cx).map(|()| None)
     })
-    .await
 }
 
 /// Runs a closure when dropped, unless it is disarmed first.

@@ -22,9 +22,19 @@ pub(super) enum Source<'a> {
     Stmt(&'a Stmt),
 }
 
+impl<'a> Source<'a> {
+    #[inline]
+    fn written(self) -> &'a str {
+        match self {
+            Self::Text(sql) => sql,
+            Self::Stmt(stmt) => stmt.sql(),
+        }
+    }
+}
+
 /// The SQL and the arguments, in the form that the driver gets them.
 pub(super) struct Bound<'a> {
-    written: &'a str,
+    source: Source<'a>,
     pub(super) rebound: Option<String>,
     prepared: Option<Arc<Prepared>>,
     pub(super) binder: Binder<'a>,
@@ -32,21 +42,21 @@ pub(super) struct Bound<'a> {
 
 impl<'a> Bound<'a> {
     #[inline]
-    pub(super) fn new(source: Source<'a>) -> Result<Self> {
-        let (written, prepared) = match source {
-            Source::Text(sql) => (sql, None),
-            Source::Stmt(stmt) => (stmt.sql(), Some(stmt.prepared()?)),
-        };
-        Ok(Self {
-            written,
+    pub(super) fn new(source: Source<'a>) -> Self {
+        Self {
+            source,
             rebound: None,
-            prepared,
+            prepared: None,
             binder: Binder::default(),
-        })
+        }
     }
 
+    /// Apart from `new`, so that this large value is built in place.
     #[inline]
     pub(super) fn bind(&mut self, pool: &Pool, args: &'a impl Params) -> Result<()> {
+        if let Source::Stmt(stmt) = self.source {
+            self.prepared = Some(stmt.prepared()?);
+        }
         args.bind_all(&mut self.binder)?;
         let is_plain = self.binder.arrays.is_empty() && self.binder.lists.is_empty();
         if is_plain && !pool.rebind.load(Ordering::Relaxed) {
@@ -61,7 +71,11 @@ impl<'a> Bound<'a> {
             return Err(Error::arg(index + 1, advice));
         }
         if pool.rebind.load(Ordering::Relaxed) {
-            self.rebound = Some(rebind(&pool.dialect, self.written, &mut self.binder)?);
+            self.rebound = Some(rebind(
+                &pool.dialect,
+                self.source.written(),
+                &mut self.binder,
+            )?);
         } else if let Some(list) = self.binder.lists.first() {
             return Err(Error::arg(
                 list.range.start + 1,
@@ -74,7 +88,7 @@ impl<'a> Bound<'a> {
     /// A list changes the text, and then the prepared statement does not fit.
     #[inline]
     pub(super) fn sql(&self) -> Sql<'_> {
-        let text = self.rebound.as_deref().unwrap_or(self.written);
+        let text = self.rebound.as_deref().unwrap_or(self.source.written());
         let prepared = self
             .prepared
             .as_ref()
@@ -86,10 +100,7 @@ impl<'a> Bound<'a> {
 impl<'a> Request<'a> {
     #[inline]
     pub(super) fn trace(&self) -> Option<Box<StatementTrace<'a>>> {
-        let sql = match self.source {
-            Source::Text(sql) => sql,
-            Source::Stmt(stmt) => stmt.sql(),
-        };
+        let sql = self.source.written();
         let target = self.site.target;
         target.pool().tracer.statement(sql, || match target.place {
             Place::Pool(_) => None,
@@ -99,7 +110,7 @@ impl<'a> Request<'a> {
 
     #[inline]
     pub(super) async fn exec(self, args: impl Params) -> Result<ExecResult> {
-        let mut bound = Bound::new(self.source)?;
+        let mut bound = Bound::new(self.source);
         bound.bind(self.site.target.pool(), &args)?;
         let trace = self.trace();
         let result = self
@@ -110,7 +121,7 @@ impl<'a> Request<'a> {
     }
 
     pub(super) async fn query(self, args: impl Params) -> Result<Rows> {
-        let mut bound = Bound::new(self.source)?;
+        let mut bound = Bound::new(self.source);
         bound.bind(self.site.target.pool(), &args)?;
         let trace = self.trace();
         let result = self
@@ -133,7 +144,7 @@ impl<'a> Request<'a> {
     /// Runs a query to its end, and leaves its first row, if any, in the seat's batch.
     #[inline]
     pub(super) async fn first_row(&self, args: &impl Params) -> Result<Seat> {
-        let mut bound = Bound::new(self.source)?;
+        let mut bound = Bound::new(self.source);
         bound.bind(self.site.target.pool(), args)?;
         let trace = self.trace();
         let result = self

@@ -88,7 +88,10 @@ impl<I: Iterator<Item: Params> + Send> ExecMany<'_, I> {
             };
             let rows: Vec<&[NamedValue<'_>]> =
                 bound.iter().map(|row| &*row.binder.values).collect();
-            let statement = conn.statement(first.sql(), rows[0].len()).await?;
+            if let Some(prepared) = first.sql().prepared {
+                conn.prepare_for(prepared, rows[0].len()).await?;
+            }
+            let statement = first.sql().statement();
             total = total.then(conn.call(|ci, _| ci.exec_many(statement, &rows)).await?);
         }
     }
@@ -101,7 +104,7 @@ fn bind_chunk<'a>(
 ) -> Result<Vec<Bound<'a>>> {
     let mut rows: Vec<Bound<'a>> = Vec::with_capacity(chunk.len());
     for args in chunk {
-        let mut row = Bound::new(source)?;
+        let mut row = Bound::new(source);
         row.bind(conn.pool(), args)?;
         if rows
             .first()

@@ -15,8 +15,10 @@ impl Op for Exec<'_> {
     #[inline]
     async fn run(&mut self, conn: &mut DriverConn) -> Result<ExecResult> {
         let Self(sql, args) = *self;
-        let statement = conn.statement(sql, args.len()).await?;
-        conn.call(|ci, _| ci.exec(statement, args)).await
+        if let Some(prepared) = sql.prepared {
+            conn.prepare_for(prepared, args.len()).await?;
+        }
+        conn.call(|ci, _| ci.exec(sql.statement(), args)).await
     }
 }
 
@@ -32,9 +34,11 @@ impl Op for Query<'_> {
     /// An error that follows some rows is kept for when those have been read.
     async fn run(&mut self, conn: &mut DriverConn) -> Result<Self::Output> {
         let Self(sql, args) = *self;
-        let statement = conn.statement(sql, args.len()).await?;
+        if let Some(prepared) = sql.prepared {
+            conn.prepare_for(prepared, args.len()).await?;
+        }
         conn.batch.reset();
-        match conn.query(statement, args).await {
+        match conn.query(sql.statement(), args).await {
             (_, Err(error)) if conn.batch.is_empty() => Err(error),
             started => Ok(started),
         }
@@ -49,11 +53,13 @@ impl Op for FirstRow<'_> {
     #[inline]
     async fn run(&mut self, conn: &mut DriverConn) -> Result<()> {
         let Self(sql, args) = *self;
-        let statement = conn.statement(sql, args.len()).await?;
+        if let Some(prepared) = sql.prepared {
+            conn.prepare_for(prepared, args.len()).await?;
+        }
         conn.batch.reset();
         // Room for a second row lets the driver reach the end of a one-row result in one call.
         conn.batch.limit_rows(2);
-        let (cursor, mut progress) = conn.query(statement, args).await;
+        let (cursor, mut progress) = conn.query(sql.statement(), args).await;
         while conn.batch.is_empty() && matches!(progress, Ok(Progress::More)) {
             progress = conn.fetch(cursor, None).await;
         }

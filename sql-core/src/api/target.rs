@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::bound::{Request, Source};
 use crate::context::under;
-use crate::pool::{Acquire, DriverConn, Lease, Pool};
+use crate::pool::{Acquire, CloseCause, DriverConn, Lease, Pool};
 use crate::session::{Pinned, Session, Turn};
 use crate::{Context, DB, Error, Result};
 
@@ -119,6 +119,7 @@ impl Site<'_> {
     pub(super) async fn perform<O: Op>(&self, op: &mut O) -> Result<(O::Output, Seat)> {
         let ctx = self.target.ctx;
         match self.target.place {
+            Place::Pool(db) if ctx.is_none() => on_pool(db.pool(), self.location, op).await,
             Place::Pool(db) => under(ctx, pin!(on_pool(db.pool(), self.location, op))).await,
             Place::Pinned(pinned) => under(ctx, pin!(on_session(pinned, op))).await,
         }
@@ -133,7 +134,18 @@ async fn on_pool<O: Op>(
 ) -> Result<(O::Output, Seat)> {
     let mut acquire = Acquire::new(pool, location);
     loop {
-        let mut lease = acquire.next().await?;
+        let mut lease = (&mut acquire).await?;
+        // A stale connection uses up an attempt. The last attempt's is new, and needs no check.
+        if !lease.is_new {
+            if !matches!(lease.reset_session().await, Some(Ok(()))) {
+                lease.condemn(CloseCause::Broken);
+            } else if lease.needs_ping {
+                lease.check_health().await;
+            }
+            if lease.condemned.is_some() {
+                continue;
+            }
+        }
         let result = op.run(&mut lease).await;
         if !O::BEGINS_TX && lease.is_usable() && lease.cursors.is_empty() && lease.has_open_tx() {
             let _ = Box::pin(lease.roll_back()).await;

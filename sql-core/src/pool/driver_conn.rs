@@ -14,6 +14,7 @@ use super::{CloseCause, Pool, Prepared, Slot};
 use crate::driver::{
     self, Batch, Call, CursorId, NamedValue, Progress, Statement, StmtId, TxStatus,
 };
+use crate::rt::within_unpin;
 use crate::session::Session;
 use crate::{Error, Result, TxOptions};
 
@@ -22,6 +23,15 @@ use crate::{Error, Result, TxOptions};
 pub(crate) struct Sql<'a> {
     pub(crate) text: &'a str,
     pub(crate) prepared: Option<&'a Arc<Prepared>>,
+}
+
+impl<'a> Sql<'a> {
+    /// For a connection on which the statement, if any, has been prepared.
+    #[inline]
+    pub(crate) fn statement(self) -> Statement<'a> {
+        let id = self.prepared.map(|prepared| prepared.id);
+        Statement { sql: self.text, id }
+    }
 }
 
 /// Go's `driverConn`. Dropping it severs the connection and frees its slot.
@@ -52,12 +62,12 @@ pub(crate) struct DriverConn {
     pub(super) jitter: f64,
     pub(super) uses: u64,
     /// Straight from the dial: never lent and never idle.
-    pub(super) is_new: bool,
+    pub(crate) is_new: bool,
     /// Lent since the session was set up.
     pub(super) was_used: bool,
     /// Why to close it if it comes back before the after-connect hook has ended.
     pub(super) half_set_up: Option<CloseCause>,
-    pub(super) needs_ping: bool,
+    pub(crate) needs_ping: bool,
     pub(super) ping_timeout: Duration,
     /// Kept only for leak detection and observers.
     pub(super) lent_at: Option<Instant>,
@@ -184,7 +194,7 @@ impl DriverConn {
     pub(crate) fn call<'a, T>(
         &'a mut self,
         start: impl FnOnce(&'a mut dyn driver::Conn, &'a mut Batch) -> Call<'a, T>,
-    ) -> impl Future<Output = Result<T>> {
+    ) -> impl Future<Output = Result<T>> + Unpin {
         self.guarded(true, start)
     }
 
@@ -193,7 +203,7 @@ impl DriverConn {
     pub(super) fn chore<'a, T>(
         &'a mut self,
         start: impl FnOnce(&'a mut dyn driver::Conn) -> Call<'a, T>,
-    ) -> impl Future<Output = Result<T>> {
+    ) -> impl Future<Output = Result<T>> + Unpin {
         self.guarded(false, |ci, _| start(ci))
     }
 
@@ -203,7 +213,7 @@ impl DriverConn {
         &'a mut self,
         revocable: bool,
         start: impl FnOnce(&'a mut dyn driver::Conn, &'a mut Batch) -> Call<'a, T>,
-    ) -> impl Future<Output = Result<T>> {
+    ) -> impl Future<Output = Result<T>> + Unpin {
         let Self {
             ci,
             batch,
@@ -229,6 +239,12 @@ impl DriverConn {
             }
             Poll::Ready(result)
         })
+    }
+
+    /// The driver's own check of a connection that is lent again. `None` is a timeout.
+    #[inline]
+    pub(crate) fn reset_session(&mut self) -> impl Future<Output = Option<Result<()>>> {
+        within_unpin(self.ping_timeout, self.chore(|ci| ci.reset_session()))
     }
 
     /// Hands the driver's connection to foreign code, marked dirty until that returns.
@@ -266,21 +282,12 @@ impl DriverConn {
         Ok(num_input)
     }
 
-    /// Readies `sql` for a call with `got` arguments.
-    #[inline]
-    pub(crate) async fn statement<'a>(
-        &mut self,
-        sql: Sql<'a>,
-        got: usize,
-    ) -> Result<Statement<'a>> {
-        let mut statement = Statement::new(sql.text);
-        if let Some(prepared) = sql.prepared {
-            statement.id = Some(prepared.id);
-            if let Some(expected) = self.prepare(prepared).await?.filter(|&n| n != got) {
-                return Err(Error::ArgCount { expected, got });
-            }
+    /// Also checks that the statement takes `got` arguments.
+    pub(crate) async fn prepare_for(&mut self, prepared: &Arc<Prepared>, got: usize) -> Result<()> {
+        match self.prepare(prepared).await? {
+            Some(expected) if expected != got => Err(Error::ArgCount { expected, got }),
+            _ => Ok(()),
         }
-        Ok(statement)
     }
 
     /// Runs a statement of the pool's own, such as `SAVEPOINT`.
@@ -356,9 +363,11 @@ impl DriverConn {
     #[inline]
     pub(crate) fn has_dead_stmts(&mut self) -> bool {
         let epoch = self.slot.pool.stmt_epoch.load(Ordering::Acquire);
-        if epoch == self.stmt_epoch {
-            return false;
-        }
+        epoch != self.stmt_epoch && self.finds_dead_stmts(epoch)
+    }
+
+    #[cold]
+    fn finds_dead_stmts(&mut self, epoch: u64) -> bool {
         let found = self.dead_stmts().next().is_some();
         if !found {
             self.stmt_epoch = epoch;

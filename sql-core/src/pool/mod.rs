@@ -3,7 +3,7 @@
 //! All bookkeeping is in [`State`], a synchronous state machine under one mutex. A transition
 //! changes it and returns [`Work`], such as waking, dialling and closing, which runs after the
 //! unlock. Whatever must be undone when a future is dropped is owned by a guard: a [`Slot`] owns
-//! one count of `num_open`, a `Waiter` a place in the queue, and a [`Lease`] a lent connection.
+//! one count of `num_open`, an [`Acquire`] a place in the queue, and a [`Lease`] a lent connection.
 //!
 //! These invariants hold after every transition, and debug builds check the first three:
 //!

@@ -83,7 +83,7 @@ impl Pool {
 
 impl DriverConn {
     /// Pings, and condemns the connection if no answer comes in time.
-    pub(super) async fn check_health(&mut self) {
+    pub(crate) async fn check_health(&mut self) {
         let limit = self.ping_timeout;
         if !matches!(
             within(limit, self.chore(|ci| ci.ping())).await,

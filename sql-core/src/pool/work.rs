@@ -15,7 +15,7 @@ use crate::monitor::{Observer, Timing};
 pub(crate) struct Work {
     /// The first wake is kept apart, so that a hand-off allocates nothing.
     waker: Option<Waker>,
-    chores: Vec<Chore>,
+    chores: Option<Vec<Chore>>,
 }
 
 pub(super) enum Chore {
@@ -33,7 +33,7 @@ pub(super) enum Chore {
 
 impl Work {
     pub(super) fn push(&mut self, chore: Chore) {
-        self.chores.push(chore);
+        self.chores.get_or_insert_default().push(chore);
     }
 
     #[inline]
@@ -50,7 +50,7 @@ impl Work {
         if let Some(waker) = self.waker {
             waker.wake();
         }
-        self.chores.is_empty() || run_chores(self.chores, pool)
+        self.chores.is_none_or(|chores| run_chores(chores, pool))
     }
 }
 

@@ -20,10 +20,23 @@ impl State {
         location: &'static Location<'static>,
         work: &mut Work,
     ) {
-        let lifecycle = &self.lifecycle;
         conn.uses += 1;
         conn.was_used = true;
-        conn.ping_timeout = lifecycle.ping_timeout;
+        conn.ping_timeout = self.lifecycle.ping_timeout;
+        conn.needs_ping = false;
+        if self.watches_loans {
+            self.watch_loan(conn, location, work);
+        }
+    }
+
+    #[inline(never)]
+    fn watch_loan(
+        &mut self,
+        conn: &mut DriverConn,
+        location: &'static Location<'static>,
+        work: &mut Work,
+    ) {
+        let lifecycle = &self.lifecycle;
         let ping_after = lifecycle.ping_after_idle;
         conn.needs_ping = ping_after.is_some_and(|idle| conn.last_heard.elapsed() >= idle);
 
@@ -131,8 +144,10 @@ impl State {
                 .partition_point(|idle| idle.idle_rank < conn.idle_rank);
             self.free_conn.insert(index, conn);
         }
-        self.start(Resident::Cleaner, work);
-        self.start(Resident::Patrol, work);
+        if self.tends_idle {
+            self.start(Resident::Cleaner, work);
+            self.start(Resident::Patrol, work);
+        }
     }
 
     #[inline]

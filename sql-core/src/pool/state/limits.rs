@@ -92,6 +92,11 @@ impl State {
 
     pub(in crate::pool) fn settings_changed(&mut self, work: &mut Work) {
         self.lifecycle.restore_deadlines();
+        self.tends_idle = self.cleaner_period().or(self.patrol_gap(0)).is_some();
+        self.watches_loans = self.lifecycle.ping_after_idle.is_some()
+            || !self.lifecycle.leak_threshold.is_zero()
+            || !self.observers.is_empty()
+            || self.grows_in_background();
         // As in Go, the idle limit stays lowered when `max_open` rises again.
         if self.max_open > 0 && self.max_idle_count.unwrap_or(DEFAULT_MAX_IDLE) > self.max_open {
             self.max_idle_count = Some(self.max_open);

@@ -81,6 +81,9 @@ pub(crate) struct State {
     patrol_ch: Option<Arc<Notify>>,
     leak_ch: Option<Arc<Notify>>,
     pub(crate) lifecycle: Lifecycle,
+    /// Whether any setting concerns a loan or an idle connection, so that the rest cost one test.
+    watches_loans: bool,
+    tends_idle: bool,
     pub(crate) after_connect: Option<AfterConnect>,
     pub(crate) on_leak: Option<OnLeak>,
     observers: Vec<Weak<dyn Observer>>,
@@ -123,6 +126,8 @@ impl State {
             patrol_ch: None,
             leak_ch: None,
             lifecycle: Lifecycle::default(),
+            watches_loans: false,
+            tends_idle: false,
             after_connect: None,
             on_leak: None,
             observers: Vec::new(),

@@ -46,6 +46,7 @@ impl State {
         self.observers
             .retain(|observer| observer.strong_count() > 0);
         self.observers.push(observer);
+        self.watches_loans = true;
     }
 
     #[inline]

@@ -31,7 +31,6 @@ pub(in crate::pool) struct Want {
 pub(in crate::pool) enum Checkout {
     Lent(Box<DriverConn>),
     Queued {
-        key: u64,
         timeout: Duration,
     },
     /// The newest idle connection was too old. As in Go, that uses up an attempt.
@@ -69,6 +68,7 @@ impl State {
         self.enqueue(key, want.new, is_retry, waker, work)
     }
 
+    #[inline(never)]
     fn enqueue(
         &mut self,
         key: u64,
@@ -102,7 +102,7 @@ impl State {
         self.conn_requests.insert(key, request);
         self.rebalance(work);
         let timeout = self.lifecycle.acquire_timeout;
-        Checkout::Queued { key, timeout }
+        Checkout::Queued { timeout }
     }
 
     /// Gives a queued caller its answer, if there is one yet.

@@ -69,6 +69,7 @@ impl State {
         old
     }
 
+    #[inline(never)]
     pub(super) fn close_conn(&mut self, conn: Box<DriverConn>, cause: CloseCause, work: &mut Work) {
         self.set_phase(conn.id(), Phase::Closing);
         self.count_close(cause);
