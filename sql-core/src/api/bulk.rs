@@ -5,7 +5,7 @@ use std::iter::Peekable;
 use super::bound::{Bound, Request, Source, traced};
 use super::target::Op;
 use crate::driver::NamedValue;
-use crate::pool::{CloseCause, DriverConn};
+use crate::pool::{CloseCause, DriverConn, check_arg_counts};
 use crate::{Error, ExecResult, Params, Result, TxOptions};
 
 /// How many rows are converted and handed to the driver at once.
@@ -89,7 +89,8 @@ impl<I: Iterator<Item: Params> + Send> ExecMany<'_, I> {
             let rows: Vec<&[NamedValue<'_>]> =
                 bound.iter().map(|row| &*row.binder.values).collect();
             if let Some(prepared) = first.sql().prepared {
-                conn.prepare_for(prepared, rows[0].len()).await?;
+                let expected = conn.prepare(prepared).await?;
+                check_arg_counts(expected, rows.iter().map(|row| row.len()))?;
             }
             let statement = first.sql().statement();
             total = total.then(conn.call(|ci, _| ci.exec_many(statement, &rows)).await?);

@@ -25,7 +25,7 @@ impl Conn {
         Target::new(Place::Pinned(&self.pinned))
     }
 
-    statement_methods!(pub fn(self: &'q Self) -> self.as_target());
+    statement_methods!(pub fn<'q>(self: &'q Self) -> self.as_target());
     connection_methods!(fn(self: &Self) -> self.as_target());
 
     /// The same methods under a context.
@@ -40,7 +40,7 @@ impl Conn {
     #[doc(alias = "Raw")]
     pub async fn raw<T>(
         &self,
-        use_it: impl AsyncFnOnce(&mut dyn driver::Conn) -> Result<T>,
+        use_it: impl AsyncFnOnce(&mut driver::RawConn) -> Result<T>,
     ) -> Result<T> {
         self.pinned.raw(use_it).await
     }

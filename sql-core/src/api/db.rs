@@ -41,7 +41,7 @@ impl DB {
         Target::new(Place::Pool(self))
     }
 
-    statement_methods!(pub fn(self: &'q Self) -> self.as_target());
+    statement_methods!(pub fn<'q>(self: &'q Self) -> self.as_target());
     connection_methods!(fn(self: &Self) -> self.as_target());
 
     /// Takes one connection for the caller alone, for session state such as advisory locks.

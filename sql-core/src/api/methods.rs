@@ -3,9 +3,10 @@
 //! They return `impl Future` because `#[track_caller]`, which tells leak reports who took a
 //! connection, does not work on an `async fn`.
 
-/// `$this: $receiver` is the receiver, and `$target` its `Target`.
+/// `$this: $receiver` is the receiver, and `$target` its `Target`. The lifetime `'q` is declared
+/// here for a borrowed receiver, and by the `impl` for one that is itself a borrow.
 macro_rules! statement_methods {
-    ($vis:vis fn($this:ident: $receiver:ty) -> $target:expr) => {
+    ($vis:vis fn$(<$q:lifetime>)?($this:ident: $receiver:ty) -> $target:expr) => {
         /// Runs a statement and discards any rows.
         ///
         /// Dropping the future tells the server to stop. A write may or may not have taken effect,
@@ -13,13 +14,13 @@ macro_rules! statement_methods {
         #[doc(alias("Exec", "ExecContext"))]
         #[track_caller]
         #[inline]
-        $vis fn exec<'q>(
+        $vis fn exec<$($q)?>(
             $this: $receiver,
             sql: &'q str,
             args: impl $crate::Params,
         ) -> impl Future<Output = $crate::Result<$crate::ExecResult>> + Send
         where
-            Self: Sized + 'q,
+            Self: Sized,
         {
             $target.request(sql).exec(args)
         }
@@ -29,13 +30,13 @@ macro_rules! statement_methods {
         /// Dropping the future cancels the query, as it does for `exec`.
         #[doc(alias("Query", "QueryContext"))]
         #[track_caller]
-        $vis fn query<'q>(
+        $vis fn query<$($q)?>(
             $this: $receiver,
             sql: &'q str,
             args: impl $crate::Params,
         ) -> impl Future<Output = $crate::Result<$crate::Rows>> + Send
         where
-            Self: Sized + 'q,
+            Self: Sized,
         {
             $target.request(sql).query(args)
         }
@@ -44,13 +45,13 @@ macro_rules! statement_methods {
         #[doc(alias("QueryRow", "QueryRowContext", "Get"))]
         #[track_caller]
         #[inline]
-        $vis fn query_row<'q, P: $crate::Params>(
+        $vis fn query_row<$($q,)? P: $crate::Params>(
             $this: $receiver,
             sql: &'q str,
             args: P,
         ) -> $crate::QueryRow<'q, P>
         where
-            Self: Sized + 'q,
+            Self: Sized,
         {
             $crate::QueryRow::new($target.request(sql), args)
         }
@@ -60,13 +61,13 @@ macro_rules! statement_methods {
         /// Dropping the future cancels the query, as it does for `exec`.
         #[doc(alias = "Select")]
         #[track_caller]
-        $vis fn query_all<'q, T: $crate::FromRowOwned>(
+        $vis fn query_all<$($q,)? T: $crate::FromRowOwned>(
             $this: $receiver,
             sql: &'q str,
             args: impl $crate::Params,
         ) -> impl Future<Output = $crate::Result<Vec<T>>> + Send
         where
-            Self: Sized + 'q,
+            Self: Sized,
         {
             $target.request(sql).query_all(args)
         }
@@ -77,13 +78,13 @@ macro_rules! statement_methods {
         /// Dropping the future rolls everything back, unless the commit was already sent, and also
         /// rolls back a transaction that it ran in.
         #[track_caller]
-        $vis fn exec_many<'q>(
+        $vis fn exec_many<$($q)?>(
             $this: $receiver,
             sql: &'q str,
             rows: impl IntoIterator<Item: $crate::Params, IntoIter: Send>,
         ) -> impl Future<Output = $crate::Result<$crate::ExecResult>> + Send
         where
-            Self: Sized + 'q,
+            Self: Sized,
         {
             $target.request(sql).exec_many(rows.into_iter())
         }
@@ -94,12 +95,12 @@ macro_rules! statement_methods {
         /// Dropping the future cancels the call, as it does for `exec`.
         #[doc(alias("Prepare", "PrepareContext"))]
         #[track_caller]
-        $vis fn prepare<'q>(
+        $vis fn prepare<$($q)?>(
             $this: $receiver,
             sql: &'q str,
         ) -> impl Future<Output = $crate::Result<$crate::Stmt>> + Send
         where
-            Self: Sized + 'q,
+            Self: Sized,
         {
             $target.site().prepare(sql)
         }
@@ -143,19 +144,16 @@ macro_rules! connection_methods {
 
 /// The methods of a prepared statement. `$request` is its `Request`.
 macro_rules! prepared_methods {
-    (fn($this:ident: $receiver:ty) -> $request:expr) => {
+    (fn$(<$q:lifetime>)?($this:ident: $receiver:ty) -> $request:expr) => {
         /// Runs the statement and discards any rows.
         ///
         /// Dropping the future cancels the call, as it does for [`DB::exec`](crate::DB::exec).
         #[doc(alias("Exec", "ExecContext"))]
         #[track_caller]
-        pub fn exec<'q>(
+        pub fn exec<$($q)?>(
             $this: $receiver,
             args: impl $crate::Params,
-        ) -> impl Future<Output = $crate::Result<$crate::ExecResult>> + Send
-        where
-            Self: 'q,
-        {
+        ) -> impl Future<Output = $crate::Result<$crate::ExecResult>> + Send {
             $request.exec(args)
         }
 
@@ -164,26 +162,20 @@ macro_rules! prepared_methods {
         /// Dropping the future cancels the query, as it does for `exec`.
         #[doc(alias("Query", "QueryContext"))]
         #[track_caller]
-        pub fn query<'q>(
+        pub fn query<$($q)?>(
             $this: $receiver,
             args: impl $crate::Params,
-        ) -> impl Future<Output = $crate::Result<$crate::Rows>> + Send
-        where
-            Self: 'q,
-        {
+        ) -> impl Future<Output = $crate::Result<$crate::Rows>> + Send {
             $request.query(args)
         }
 
         /// A query for at most one row, which runs when it is [scanned](crate::QueryRow::scan).
         #[doc(alias("QueryRow", "QueryRowContext"))]
         #[track_caller]
-        pub fn query_row<'q, P: $crate::Params>(
+        pub fn query_row<$($q,)? P: $crate::Params>(
             $this: $receiver,
             args: P,
-        ) -> $crate::QueryRow<'q, P>
-        where
-            Self: 'q,
-        {
+        ) -> $crate::QueryRow<'q, P> {
             $crate::QueryRow::new($request, args)
         }
 
@@ -191,13 +183,10 @@ macro_rules! prepared_methods {
         ///
         /// Dropping the future cancels the query, as it does for `exec`.
         #[track_caller]
-        pub fn query_all<'q, T: $crate::FromRowOwned>(
+        pub fn query_all<$($q,)? T: $crate::FromRowOwned>(
             $this: $receiver,
             args: impl $crate::Params,
-        ) -> impl Future<Output = $crate::Result<Vec<T>>> + Send
-        where
-            Self: 'q,
-        {
+        ) -> impl Future<Output = $crate::Result<Vec<T>>> + Send {
             $request.query_all(args)
         }
 
@@ -205,13 +194,10 @@ macro_rules! prepared_methods {
         ///
         /// Dropping the future rolls back, as it does for [`DB::exec_many`](crate::DB::exec_many).
         #[track_caller]
-        pub fn exec_many<'q>(
+        pub fn exec_many<$($q)?>(
             $this: $receiver,
             rows: impl IntoIterator<Item: $crate::Params, IntoIter: Send>,
-        ) -> impl Future<Output = $crate::Result<$crate::ExecResult>> + Send
-        where
-            Self: 'q,
-        {
+        ) -> impl Future<Output = $crate::Result<$crate::ExecResult>> + Send {
             $request.exec_many(rows.into_iter())
         }
     };

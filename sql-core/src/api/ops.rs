@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::target::{Op, Site};
+use super::target::{Op, Place, Site};
 use crate::driver::{CursorId, NamedValue, Progress};
 use crate::pool::{DriverConn, Prepared, Sql};
 use crate::{Conn, Error, ExecResult, Result, Stmt, Tx, TxOptions};
@@ -121,7 +121,8 @@ impl Op for Hold {
 
 impl Site<'_> {
     pub(super) async fn prepare(self, sql: &str) -> Result<Stmt> {
-        let prepared = Prepared::new(self.target.pool(), sql)?;
+        let is_pinned = matches!(self.target.place, Place::Pinned(_));
+        let prepared = Prepared::new(self.target.pool(), sql, is_pinned)?;
         self.perform(&mut Prepare(&prepared)).await?;
         Ok(Stmt::new(self.target.place, sql.into(), Ok(prepared)))
     }

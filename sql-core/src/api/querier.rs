@@ -37,7 +37,7 @@ pub trait Querier: Send + Sync {
     /// Where statements run. A type that wraps a querier returns that one's target.
     fn target(&self) -> Target<'_>;
 
-    statement_methods!(fn(self: &'q Self) -> self.target());
+    statement_methods!(fn<'q>(self: &'q Self) -> self.target());
 }
 
 macro_rules! handles {

@@ -38,7 +38,7 @@ impl Stmt {
         }
     }
 
-    prepared_methods!(fn(self: &'q Self) -> self.request(None));
+    prepared_methods!(fn<'q>(self: &'q Self) -> self.request(None));
 
     /// The same methods under a context.
     pub fn with<'a>(&'a self, ctx: &'a Context) -> With<'a, Self> {
@@ -89,7 +89,8 @@ impl Stmt {
         let pool = target.pool();
         let prepared = if Arc::ptr_eq(pool, self.as_target().pool()) {
             // As in Go, a closed statement is prepared anew.
-            self.prepared().or_else(|_| Prepared::new(pool, &self.sql))
+            self.prepared()
+                .or_else(|_| Prepared::new(pool, &self.sql, true))
         } else {
             Err(Error::Unsupported(
                 "Tx.Stmt: statement from different database used".to_owned(),

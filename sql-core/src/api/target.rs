@@ -25,15 +25,15 @@ pub(super) enum Place<'a> {
     Pinned(&'a Pinned),
 }
 
-impl<'a> Target<'a> {
+impl<'q> Target<'q> {
     #[inline]
-    pub(super) fn new(place: Place<'a>) -> Self {
+    pub(super) fn new(place: Place<'q>) -> Self {
         Self { place, ctx: None }
     }
 
     #[track_caller]
     #[inline]
-    pub(super) fn site(self) -> Site<'a> {
+    pub(super) fn site(self) -> Site<'q> {
         Site {
             target: self,
             location: Location::caller(),
@@ -42,7 +42,7 @@ impl<'a> Target<'a> {
 
     #[track_caller]
     #[inline]
-    pub(super) fn request(self, sql: &'a str) -> Request<'a> {
+    pub(super) fn request(self, sql: &'q str) -> Request<'q> {
         Request {
             site: self.site(),
             source: Source::Text(sql),
@@ -50,7 +50,7 @@ impl<'a> Target<'a> {
     }
 
     #[inline]
-    pub(super) fn pool(self) -> &'a Arc<Pool> {
+    pub(super) fn pool(self) -> &'q Arc<Pool> {
         match self.place {
             Place::Pool(db) => db.pool(),
             Place::Pinned(pinned) => &pinned.session.pool,
@@ -137,10 +137,10 @@ async fn on_pool<O: Op>(
         let mut lease = (&mut acquire).await?;
         // A stale connection uses up an attempt. The last attempt's is new, and needs no check.
         if !lease.is_new {
-            if !matches!(lease.reset_session().await, Some(Ok(()))) {
+            if !matches!(acquire.limit(lease.reset_session()).await?, Some(Ok(()))) {
                 lease.condemn(CloseCause::Broken);
             } else if lease.needs_ping {
-                lease.check_health().await;
+                acquire.limit(Box::pin(lease.check_health())).await?;
             }
             if lease.condemned.is_some() {
                 continue;

@@ -25,7 +25,7 @@ impl Tx {
         Target::new(Place::Pinned(&self.pinned))
     }
 
-    statement_methods!(pub fn(self: &'q Self) -> self.as_target());
+    statement_methods!(pub fn<'q>(self: &'q Self) -> self.as_target());
 
     /// The same methods under a context.
     pub fn with<'a>(&'a self, ctx: &'a Context) -> With<'a, Self> {
@@ -73,7 +73,7 @@ impl Tx {
     /// Dropping the future in flight rolls back the transaction.
     pub async fn raw<T>(
         &self,
-        use_it: impl AsyncFnOnce(&mut dyn driver::Conn) -> Result<T>,
+        use_it: impl AsyncFnOnce(&mut driver::RawConn) -> Result<T>,
     ) -> Result<T> {
         self.pinned.raw(use_it).await
     }

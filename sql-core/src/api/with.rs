@@ -20,8 +20,8 @@ impl<'a, T> With<'a, T> {
     }
 }
 
-impl<'a, Q: Querier> With<'a, Q> {
-    pub(super) fn as_target(self) -> Target<'a> {
+impl<'q, Q: Querier> With<'q, Q> {
+    pub(super) fn as_target(self) -> Target<'q> {
         Target {
             ctx: Some(self.ctx),
             ..self.inner.target()
@@ -47,7 +47,7 @@ impl With<'_, Conn> {
     connection_methods!(fn(self: Self) -> self.as_target());
 }
 
-impl With<'_, Stmt> {
+impl<'q> With<'q, Stmt> {
     prepared_methods!(fn(self: Self) -> self.inner.request(Some(self.ctx)));
 }
 

@@ -1,6 +1,8 @@
 //! One connection, as a driver implements it.
 
 use std::any::Any;
+use std::fmt;
+use std::ops::{Deref, DerefMut};
 
 use super::{Batch, Call, CursorId, NamedValue, Progress, Statement, StmtId};
 use crate::{Error, ExecResult, Result, TxOptions};
@@ -123,7 +125,8 @@ pub trait Conn: Any + Send {
         }
     }
 
-    /// Frees a prepared statement. No cursor is open. The first poll may come from a destructor.
+    /// Frees a prepared statement, which may be unknown if its `prepare` was dropped. No cursor is
+    /// open. The first poll may come from a destructor.
     fn close_stmt(&mut self, id: StmtId) -> Call<'_, ()> {
         self.wrapped().map_or_else(done, |conn| conn.close_stmt(id))
     }
@@ -250,6 +253,33 @@ impl dyn Conn {
                 let wanted = std::any::type_name::<T>();
                 Error::Unsupported(format!("the connection is not a {wanted}"))
             })
+    }
+}
+
+/// A driver's connection, as [`Conn::raw`](crate::Conn::raw) lends it. It dereferences to
+/// [`dyn Conn`](Conn).
+// A type of its own, because an async closure that takes `&mut dyn Conn` cannot be spawned.
+pub struct RawConn(pub(crate) Box<dyn Conn>);
+
+impl Deref for RawConn {
+    type Target = dyn Conn;
+
+    #[inline]
+    fn deref(&self) -> &dyn Conn {
+        &*self.0
+    }
+}
+
+impl DerefMut for RawConn {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut dyn Conn {
+        &mut *self.0
+    }
+}
+
+impl fmt::Debug for RawConn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RawConn").finish_non_exhaustive()
     }
 }
 

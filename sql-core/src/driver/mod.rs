@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub(crate) use self::batch::Cell;
 pub use self::batch::{Batch, Progress};
 pub use self::call::Call;
-pub use self::conn::{Conn, TxStatus};
+pub use self::conn::{Conn, RawConn, TxStatus};
 pub use self::dialect::{Dialect, Placeholder};
 pub use self::statement::{CursorId, NamedValue, Statement, StmtId};
 use crate::Result;

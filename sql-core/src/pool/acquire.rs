@@ -1,10 +1,10 @@
 //! Getting a connection, with Go's retries.
 
+use std::future::poll_fn;
 use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use tokio::time::{Sleep, sleep};
 
@@ -24,8 +24,8 @@ pub(crate) struct Acquire<'a> {
     attempts: u8,
     /// The caller's key, while a request or an answer stands under it.
     queued: Option<u64>,
-    /// The acquire timeout, which runs from the first wait through all attempts.
-    timeout: Option<(Duration, Pin<Box<Sleep>>)>,
+    /// Made only once there is something to wait for.
+    timer: Option<Pin<Box<Sleep>>>,
 }
 
 impl<'a> Acquire<'a> {
@@ -36,11 +36,12 @@ impl<'a> Acquire<'a> {
             want: Want {
                 key: None,
                 new: false,
+                timeout: None,
                 location,
             },
             attempts: 0,
             queued: None,
-            timeout: None,
+            timer: None,
         }
     }
 
@@ -56,19 +57,14 @@ impl<'a> Acquire<'a> {
             self.attempts += 1;
             let (checkout, dialled) = self.pool.try_transition(|state, work| {
                 let checkout = state.checkout(&mut self.want, cx.waker(), work);
-                if let Checkout::Queued { .. } = checkout {
+                if let Checkout::Queued = checkout {
                     self.queued = self.want.key;
                 }
                 checkout
             });
             return Poll::Ready(match checkout {
                 Checkout::Lent(conn) => Ok(Lease::new(conn)),
-                Checkout::Queued { timeout } => {
-                    if dialled && !timeout.is_zero() && self.timeout.is_none() {
-                        self.timeout = Some((timeout, Box::pin(sleep(timeout))));
-                    }
-                    return self.keep_waiting(dialled, cx);
-                }
+                Checkout::Queued => return self.keep_waiting(dialled, cx),
                 Checkout::Expired => continue,
                 Checkout::Closed => Err(Error::DBClosed),
                 Checkout::QueueFull(waiting) => Err(Error::QueueFull(waiting)),
@@ -94,16 +90,35 @@ impl<'a> Acquire<'a> {
         if !dialled {
             return Poll::Ready(Err(Error::NoRuntime));
         }
-        let Some((limit, timer)) = &mut self.timeout else {
+        self.poll_timeout(cx).map(Err)
+    }
+
+    /// Holds a check of the connection to what is left of the acquire timeout.
+    #[inline]
+    pub(crate) fn limit<F: Future + Unpin>(
+        &mut self,
+        mut check: F,
+    ) -> impl Future<Output = Result<F::Output>> {
+        poll_fn(move |cx| match Pin::new(&mut check).poll(cx) {
+            Poll::Ready(output) => Poll::Ready(Ok(output)),
+            Poll::Pending => self.poll_timeout(cx).map(Err),
+        })
+    }
+
+    fn poll_timeout(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
+        let Some((limit, since)) = self.want.timeout else {
             return Poll::Pending;
         };
+        let timer = self
+            .timer
+            .get_or_insert_with(|| Box::pin(sleep(limit.saturating_sub(since.elapsed()))));
         ready!(timer.as_mut().poll(cx));
-        let limit = *limit;
         self.leave_queue();
-        let timeout = self
-            .pool
-            .transition(|state, _| state.acquire_timed_out(limit));
-        Poll::Ready(Err(timeout.into()))
+        Poll::Ready(
+            self.pool
+                .transition(|state, _| state.acquire_timed_out(limit))
+                .into(),
+        )
     }
 
     #[cold]

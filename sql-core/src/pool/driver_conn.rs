@@ -3,40 +3,24 @@
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::task::Poll;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{CloseCause, Pool, Prepared, Slot};
+use super::prepared::OpenStmt;
+use super::{CloseCause, Pool, Slot};
 use crate::driver::{
-    self, Batch, Call, CursorId, NamedValue, Progress, Statement, StmtId, TxStatus,
+    self, Batch, Call, CursorId, NamedValue, Progress, RawConn, Statement, StmtId, TxStatus,
 };
 use crate::rt::within_unpin;
 use crate::session::Session;
 use crate::{Error, Result, TxOptions};
 
-/// The SQL of one call, and the statement that it was prepared as, if any.
-#[derive(Clone, Copy)]
-pub(crate) struct Sql<'a> {
-    pub(crate) text: &'a str,
-    pub(crate) prepared: Option<&'a Arc<Prepared>>,
-}
-
-impl<'a> Sql<'a> {
-    /// For a connection on which the statement, if any, has been prepared.
-    #[inline]
-    pub(crate) fn statement(self) -> Statement<'a> {
-        let id = self.prepared.map(|prepared| prepared.id);
-        Statement { sql: self.text, id }
-    }
-}
-
 /// Go's `driverConn`. Dropping it severs the connection and frees its slot.
 pub(crate) struct DriverConn {
-    ci: Box<dyn driver::Conn>,
+    ci: RawConn,
     /// A driver call began and has not ended.
     pub(crate) dirty: bool,
     /// Set once the connection must be closed.
@@ -46,9 +30,11 @@ pub(crate) struct DriverConn {
     pub(crate) cursors: Vec<CursorId>,
     next_cursor: u64,
     pub(crate) batch: Batch,
-    open_stmts: HashMap<StmtId, OpenStmt>,
-    /// The pool's `stmt_epoch` when `open_stmts` last had nothing dead.
-    stmt_epoch: u64,
+    pub(super) open_stmts: HashMap<StmtId, OpenStmt>,
+    /// The pool's `stmt_epoch` when `open_stmts` last had nothing dead; 0 forces a look.
+    pub(super) stmt_epoch: u64,
+    /// The statements that end with the current `Conn` or `Tx`.
+    pub(super) session_stmts: Vec<StmtId>,
 
     pub(super) created_at: Instant,
     pub(super) returned_at: Instant,
@@ -78,16 +64,11 @@ pub(crate) struct DriverConn {
     slot: Slot,
 }
 
-struct OpenStmt {
-    owner: Weak<Prepared>,
-    num_input: Option<usize>,
-}
-
 impl DriverConn {
     pub(super) fn new(ci: Box<dyn driver::Conn>, slot: Slot) -> Box<Self> {
         let now = Instant::now();
         Box::new(Self {
-            ci,
+            ci: RawConn(ci),
             dirty: false,
             condemned: None,
             in_tx: false,
@@ -96,6 +77,7 @@ impl DriverConn {
             batch: Batch::default(),
             open_stmts: HashMap::new(),
             stmt_epoch: 0,
+            session_stmts: Vec::new(),
             created_at: now,
             returned_at: now,
             last_heard: now,
@@ -243,18 +225,18 @@ impl DriverConn {
 
     /// The driver's own check of a connection that is lent again. `None` is a timeout.
     #[inline]
-    pub(crate) fn reset_session(&mut self) -> impl Future<Output = Option<Result<()>>> {
+    pub(crate) fn reset_session(&mut self) -> impl Future<Output = Option<Result<()>>> + Unpin {
         within_unpin(self.ping_timeout, self.chore(|ci| ci.reset_session()))
     }
 
     /// Hands the driver's connection to foreign code, marked dirty until that returns.
     pub(crate) async fn raw<T>(
         &mut self,
-        use_it: impl AsyncFnOnce(&mut dyn driver::Conn) -> Result<T>,
+        use_it: impl AsyncFnOnce(&mut RawConn) -> Result<T>,
     ) -> Result<T> {
         self.dirty = true;
         let result = {
-            let (mut used, remote) = (pin!(use_it(&mut *self.ci)), &self.slot.remote);
+            let (mut used, remote) = (pin!(use_it(&mut self.ci)), &self.slot.remote);
             poll_fn(|cx| match used.as_mut().poll(cx) {
                 Poll::Ready(result) => Poll::Ready(Ok(result)),
                 Poll::Pending => remote.poll_revoked(cx).map(Err),
@@ -266,28 +248,6 @@ impl DriverConn {
             self.condemn(CloseCause::Broken);
         }
         result
-    }
-
-    /// Prepares the statement here unless that was done before. Returns its number of arguments.
-    pub(crate) async fn prepare(&mut self, prepared: &Arc<Prepared>) -> Result<Option<usize>> {
-        if let Some(open) = self.open_stmts.get(&prepared.id) {
-            return Ok(open.num_input);
-        }
-        let num_input = self
-            .call(|ci, _| ci.prepare(prepared.id, &prepared.sql))
-            .await?;
-        let owner = Arc::downgrade(prepared);
-        self.open_stmts
-            .insert(prepared.id, OpenStmt { owner, num_input });
-        Ok(num_input)
-    }
-
-    /// Also checks that the statement takes `got` arguments.
-    pub(crate) async fn prepare_for(&mut self, prepared: &Arc<Prepared>, got: usize) -> Result<()> {
-        match self.prepare(prepared).await? {
-            Some(expected) if expected != got => Err(Error::ArgCount { expected, got }),
-            _ => Ok(()),
-        }
     }
 
     /// Runs a statement of the pool's own, such as `SAVEPOINT`.
@@ -357,42 +317,6 @@ impl DriverConn {
         self.call(|ci, _| ci.commit()).await?;
         self.in_tx = false;
         Ok(())
-    }
-
-    /// Whether a statement that was prepared here has been dropped.
-    #[inline]
-    pub(crate) fn has_dead_stmts(&mut self) -> bool {
-        let epoch = self.slot.pool.stmt_epoch.load(Ordering::Acquire);
-        epoch != self.stmt_epoch && self.finds_dead_stmts(epoch)
-    }
-
-    #[cold]
-    fn finds_dead_stmts(&mut self, epoch: u64) -> bool {
-        let found = self.dead_stmts().next().is_some();
-        if !found {
-            self.stmt_epoch = epoch;
-        }
-        found
-    }
-
-    fn dead_stmts(&self) -> impl Iterator<Item = StmtId> {
-        let stmts = self.open_stmts.iter();
-        stmts.filter_map(|(&id, open)| (open.owner.strong_count() == 0).then_some(id))
-    }
-
-    /// A statement that cannot be closed would leak on the server, so that condemns the connection.
-    pub(crate) async fn close_dead_stmts(&mut self) -> Result<()> {
-        for id in self.dead_stmts().collect::<Vec<_>>() {
-            self.open_stmts.remove(&id);
-            let closed = self.chore(|ci| ci.close_stmt(id)).await;
-            closed.inspect_err(|_| self.condemn(CloseCause::Broken))?;
-        }
-        Ok(())
-    }
-
-    pub(super) async fn clear_session(&mut self) -> Result<()> {
-        self.open_stmts.clear();
-        self.chore(|ci| ci.clear_session()).await
     }
 }
 

@@ -36,9 +36,9 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 pub(crate) use self::acquire::Acquire;
-pub(crate) use self::driver_conn::{DriverConn, Sql};
+pub(crate) use self::driver_conn::DriverConn;
 pub(crate) use self::lease::{BRIEF_DRAIN, Lease};
-pub(crate) use self::prepared::Prepared;
+pub(crate) use self::prepared::{Prepared, Sql, check_arg_counts};
 pub(crate) use self::slot::CloseCause;
 use self::slot::Slot;
 pub(crate) use self::state::State;

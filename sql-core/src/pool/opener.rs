@@ -52,7 +52,10 @@ impl Pool {
         conn.half_set_up = Some(CloseCause::Broken);
         let mut lease = Lease::new(conn);
         let clear = async move {
-            lease.clear_session().await?;
+            let cleanup_timeout = lease.pool().cleanup_timeout();
+            within(cleanup_timeout, lease.clear_session())
+                .await
+                .ok_or(Error::BadConn)??;
             set_up(lease, hook).await.map(drop)
         };
         rt::spawn(async move {

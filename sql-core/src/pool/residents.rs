@@ -1,8 +1,10 @@
 //! The pool's background tasks. Each runs only while a setting needs it and a connection is open.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
@@ -60,7 +62,13 @@ impl Pool {
             match self.transition(|state, _| state.patrol())? {
                 PatrolStep::Pause(pause) => return Some(pause),
                 PatrolStep::Check(mut conn) => {
-                    conn.check_health().await;
+                    if AssertUnwindSafe(conn.check_health())
+                        .catch_unwind()
+                        .await
+                        .is_err()
+                    {
+                        conn.condemn(CloseCause::HealthCheck);
+                    }
                     self.transition(|state, work| state.end_check(conn, work));
                 }
             }
@@ -74,7 +82,8 @@ impl Pool {
         for holder in &leaks {
             self.tracer.leak(holder);
             if let Some(on_leak) = &on_leak {
-                on_leak(holder);
+                // The panic has been reported, and must not end the watch.
+                let _ = catch_unwind(AssertUnwindSafe(|| on_leak(holder)));
             }
         }
         Some(pause)

@@ -87,9 +87,11 @@ impl Line {
 
     /// The lease does whatever clean-up is left.
     fn release(&mut self, session: &Session) {
-        let retire = *session.retire.lock();
-        if let (Some(conn), Some(cause)) = (self.lease.take(), retire) {
-            conn.retire(cause);
+        if let Some(mut conn) = self.lease.take() {
+            conn.end_session_stmts();
+            if let Some(cause) = *session.retire.lock() {
+                conn.retire(cause);
+            }
         }
         self.rows.clear();
         self.forget_txs(0, "rollback", None);

@@ -174,7 +174,7 @@ impl Pinned {
 
     pub(crate) async fn raw<T>(
         &self,
-        use_it: impl AsyncFnOnce(&mut dyn driver::Conn) -> Result<T>,
+        use_it: impl AsyncFnOnce(&mut driver::RawConn) -> Result<T>,
     ) -> Result<T> {
         let mut turn = self.enter_for_statement().await?;
         let result = self.watch(pin!(turn.conn().raw(use_it))).await;

@@ -111,13 +111,13 @@ impl State {
 
     fn wants_dial(&self) -> bool {
         let waiting = self.conn_requests.len();
-        if waiting > self.opener_ch.promising() {
+        if waiting > self.opener_ch.promising() + self.num_clearing {
             return true;
         }
         if !self.grows_in_background() || !self.opener_ch.allow_background() {
             return false;
         }
-        let spare = self.num_idle() + self.opener_ch.len() - waiting;
+        let spare = self.num_idle() + self.opener_ch.len() + self.num_clearing - waiting;
         let total = self.num_kept();
         let threshold = self.lifecycle.grow_threshold;
         let is_busy =

@@ -68,7 +68,13 @@ impl State {
             (None, _) => {}
         }
         conn.is_new = false;
+        let was_cleared =
+            self.num_clearing > 0 && self.set_phase(conn.id(), Phase::Open) == Phase::Clearing;
         self.offer(conn, now, work);
+        if was_cleared {
+            // A waiter that counted on this connection may not have got it.
+            self.rebalance(work);
+        }
     }
 
     /// Gives `conn` to the next waiter, or lets it idle, or closes it.
@@ -78,6 +84,7 @@ impl State {
             return self.close_conn(conn, cause, work);
         }
         if self.lifecycle.full_reset && conn.was_used {
+            self.set_phase(conn.id(), Phase::Clearing);
             return work.push(Chore::ClearSession(conn));
         }
         conn.returned_at = now;

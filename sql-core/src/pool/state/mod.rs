@@ -72,8 +72,9 @@ pub(crate) struct State {
     overload: Overload,
     slots: BTreeMap<u64, SlotRecord>,
     next_slot: u64,
-    /// How many slots are in `Phase::Aside` and `Phase::Closing`.
+    /// How many slots are in each `Phase` but the first.
     num_aside: usize,
+    num_clearing: usize,
     num_closing: usize,
     next_idle_rank: u64,
     /// The runtimes that have opened connections and are still running.
@@ -120,6 +121,7 @@ impl State {
             slots: BTreeMap::new(),
             next_slot: 0,
             num_aside: 0,
+            num_clearing: 0,
             num_closing: 0,
             next_idle_rank: 0,
             runtimes: Vec::new(),
@@ -150,6 +152,7 @@ impl State {
         };
         assert_eq!(self.num_open, self.slots.len(), "num_open is exact");
         assert_eq!(self.num_aside, in_phase(Phase::Aside));
+        assert_eq!(self.num_clearing, in_phase(Phase::Clearing));
         assert_eq!(self.num_closing, in_phase(Phase::Closing));
 
         if !self.free_conn.is_empty() {

@@ -25,14 +25,14 @@ pub(in crate::pool) struct Want {
     /// The caller's key in the queue. Retries reuse it, and so keep their place.
     pub(in crate::pool) key: Option<u64>,
     pub(in crate::pool) new: bool,
+    /// The acquire timeout, and when the first attempt began.
+    pub(in crate::pool) timeout: Option<(Duration, Instant)>,
     pub(in crate::pool) location: &'static Location<'static>,
 }
 
 pub(in crate::pool) enum Checkout {
     Lent(Box<DriverConn>),
-    Queued {
-        timeout: Duration,
-    },
+    Queued,
     /// The newest idle connection was too old. As in Go, that uses up an attempt.
     Expired,
     Closed,
@@ -54,6 +54,9 @@ impl State {
         self.counters.retries += u64::from(is_retry);
         let key = *want.key.get_or_insert(self.next_request);
         self.next_request += 1;
+        if !is_retry && !self.lifecycle.acquire_timeout.is_zero() {
+            want.timeout = Some((self.lifecycle.acquire_timeout, Instant::now()));
+        }
 
         if !want.new
             && let Some(mut conn) = self.free_conn.pop_back()
@@ -101,8 +104,7 @@ impl State {
         };
         self.conn_requests.insert(key, request);
         self.rebalance(work);
-        let timeout = self.lifecycle.acquire_timeout;
-        Checkout::Queued { timeout }
+        Checkout::Queued
     }
 
     /// Gives a queued caller its answer, if there is one yet.

@@ -26,6 +26,8 @@ pub(super) enum Phase {
     Open,
     /// Idle, but out of the free list while the pool works on it.
     Aside,
+    /// Back from its borrower, and having its session cleared for the next.
+    Clearing,
     Closing,
 }
 
@@ -64,6 +66,8 @@ impl State {
         let old = std::mem::replace(&mut slot.phase, phase);
         self.num_aside += usize::from(phase == Phase::Aside);
         self.num_aside -= usize::from(old == Phase::Aside);
+        self.num_clearing += usize::from(phase == Phase::Clearing);
+        self.num_clearing -= usize::from(old == Phase::Clearing);
         self.num_closing += usize::from(phase == Phase::Closing);
         self.num_closing -= usize::from(old == Phase::Closing);
         old
@@ -134,7 +138,7 @@ impl State {
 
     /// Whether every connection that is left is lent.
     pub(in crate::pool) fn only_lent_remain(&self) -> bool {
-        self.num_closing + self.num_aside + self.opener_ch.len() == 0
+        self.num_closing + self.num_aside + self.num_clearing + self.opener_ch.len() == 0
     }
 
     pub(in crate::pool) fn lent_remotes(&self) -> Vec<Arc<Remote>> {
