@@ -7,3 +7,11 @@ struct AddOns;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/monitoring.md")]
 struct Monitoring;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/mysql.md")]
+struct Mysql;
+
+#[cfg(doctest)]
+#[doc = include_str!("../drivers/mysql/README.md")]
+struct MysqlReadme;

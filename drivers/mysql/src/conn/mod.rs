@@ -4,9 +4,13 @@ mod dial;
 mod killer;
 mod many;
 mod recover;
+mod reset;
 mod run;
 mod socket;
 mod statements;
+#[cfg(test)]
+mod tests;
+mod transaction;
 mod wire;
 
 use std::fmt;
@@ -17,7 +21,7 @@ use mysql_async::{DriverError, LocalInfileError};
 use sql_core::driver::{
     self, Batch, Call, CursorId, NamedValue, Progress, Statement, StmtId, TxStatus,
 };
-use sql_core::{Error, ExecResult, IsolationLevel, Result, TxOptions};
+use sql_core::{Error, ExecResult, Result, TxOptions};
 
 use self::dial::Server;
 pub(crate) use self::dial::Settings;
@@ -50,8 +54,8 @@ pub struct Conn {
     read_only_by_request: bool,
     /// The last statement failed after it may have committed the transaction.
     failure_may_have_committed: bool,
-    /// The connection works, but should not go back to the pool.
-    retire: bool,
+    /// `rejectReadOnly` has rejected the connection, which works until it is released.
+    rejected: bool,
 }
 
 /// What the server was last asked to do.
@@ -85,7 +89,7 @@ impl Conn {
             just_checked: false,
             read_only_by_request: false,
             failure_may_have_committed: false,
-            retire: false,
+            rejected: false,
         })
     }
 
@@ -170,7 +174,7 @@ impl Conn {
                 return Error::outcome_unknown(database_error(error));
             }
         }
-        self.retire |= self.is_demoted(&error);
+        self.rejected |= self.is_demoted(&error);
         self.tidy().await;
         database_error(error).into()
     }
@@ -178,61 +182,6 @@ impl Conn {
     /// Whether `rejectReadOnly` rejects the connection because of `error`.
     fn is_demoted(&self, error: &mysql_async::ServerError) -> bool {
         self.settings.config.reject_read_only && is_read_only(error) && !self.read_only_by_request
-    }
-
-    async fn start_transaction(&mut self, options: TxOptions) -> Result<()> {
-        let start = if options.read_only {
-            "START TRANSACTION READ ONLY"
-        } else {
-            "START TRANSACTION"
-        };
-        let outcome = match isolation_name(options.isolation)? {
-            Some(level) => {
-                let sql = format!("SET TRANSACTION ISOLATION LEVEL {level}; {start}");
-                // The level would otherwise wait for the next borrower's transaction.
-                self.control(&sql).await.inspect_err(|_| self.wire.sever())
-            }
-            None => self.control(start).await,
-        };
-        self.read_only_by_request = options.read_only && outcome.is_ok();
-        outcome.map_err(never_ran)
-    }
-
-    async fn end_transaction(&mut self, sql: &str) -> Result<()> {
-        self.read_only_by_request = false;
-        self.control(sql).await
-    }
-
-    async fn clear(&mut self) -> Result<()> {
-        self.check_alive().await?;
-        self.work = Work::Reset;
-        self.statements = Statements::new(self.settings.config.stmt_cache_size);
-        self.read_only_by_request = false;
-        let outcome = self.restore_session().await;
-        self.work = Work::Control;
-        outcome.inspect_err(|_| self.wire.sever())
-    }
-
-    async fn restore_session(&mut self) -> Result<()> {
-        let failed = |error| Error::other(cause(error));
-        self.wire.call(Request::Reset).await.map_err(failed)?;
-        // A reset keeps the database that `USE` chose, and no statement can choose none.
-        let database = &self.settings.config.database;
-        if database.is_empty() {
-            let chosen = self
-                .wire
-                .run("SELECT 1 FROM DUAL WHERE DATABASE() IS NOT NULL")
-                .await;
-            if chosen.map_err(failed)?.is_some() {
-                return Err(Error::BadConn);
-            }
-        }
-        self.settings.set_up(&mut self.wire, true).await?;
-        if !database.is_empty() {
-            let sql = format!("USE `{}`", database.replace('`', "``"));
-            self.wire.run(sql).await.map_err(failed)?;
-        }
-        Ok(())
     }
 }
 
@@ -242,21 +191,6 @@ fn never_ran(error: Error) -> Error {
         Error::OutcomeUnknown(_) => Error::BadConn,
         error => error,
     }
-}
-
-fn isolation_name(level: IsolationLevel) -> Result<Option<&'static str>> {
-    Ok(Some(match level {
-        IsolationLevel::Default => return Ok(None),
-        IsolationLevel::ReadUncommitted => "READ UNCOMMITTED",
-        IsolationLevel::ReadCommitted => "READ COMMITTED",
-        IsolationLevel::RepeatableRead => "REPEATABLE READ",
-        IsolationLevel::Serializable => "SERIALIZABLE",
-        _ => {
-            return Err(Error::Unsupported(format!(
-                "MySQL has no isolation level {level}"
-            )));
-        }
-    }))
 }
 
 impl driver::Conn for Conn {
@@ -379,7 +313,7 @@ impl driver::Conn for Conn {
     }
 
     fn wants_retirement(&mut self) -> bool {
-        self.retire
+        self.rejected || self.wire.has_large_buffers()
     }
 
     fn tx_committed_implicitly(&mut self) -> bool {

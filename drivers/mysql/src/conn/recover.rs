@@ -58,9 +58,10 @@ impl Conn {
         loop {
             let aiming = pin!(Killer::aim(&self.connector, &self.settings, &target));
             let mut draining = pin!(drain(&mut self.wire, &mut self.statements));
-            match select(draining.as_mut(), aiming).await {
-                Either::Left(_) => break,
-                Either::Right((aim, _)) => aim?.kill().await?,
+            // In this order, because a flood of rows uses up the task's whole budget at each poll.
+            match select(aiming, draining.as_mut()).await {
+                Either::Left((aim, _)) => aim?.kill().await?,
+                Either::Right(_) => break,
             }
             if timeout(patience, draining).await.is_ok() {
                 break;

@@ -16,9 +16,6 @@ use crate::error::{
 };
 use crate::{sql, values};
 
-/// mysql_async never shrinks a connection's buffers, so one that carried this much in a single
-/// packet is closed after use.
-const MAX_KEPT_BUFFER: usize = 4 << 20;
 /// From this size on, the library sends each string argument in packets of its own.
 const SPLIT_REQUEST: usize = 1 << 24;
 
@@ -222,7 +219,7 @@ impl Conn {
                 Poll::Pending => return Ok(Progress::More),
             };
             match reply {
-                Ok(Reply::Row(row)) => self.add_row(&row, batch),
+                Ok(Reply::Row(row)) => values::push_row(&row, &self.settings.times, batch),
                 Ok(Reply::Set(columns)) => {
                     self.next_columns = Some(self.columns.describe(columns, &self.settings.config));
                     return Ok(Progress::NextSet);
@@ -244,27 +241,19 @@ impl Conn {
     ) -> Poll<mysql_async::Result<Reply>> {
         while !batch.is_full() {
             match std::task::ready!(self.wire.poll_next(cx)) {
-                Ok(Reply::Row(row)) => self.add_row(&row, batch),
+                Ok(Reply::Row(row)) => values::push_row(&row, &self.settings.times, batch),
                 reply => return Poll::Ready(reply),
             }
         }
         Poll::Pending
     }
 
-    #[inline]
-    fn add_row(&mut self, row: &mysql_async::Row, batch: &mut Batch) {
-        self.retire |= values::row_size(row) > MAX_KEPT_BUFFER;
-        values::push_row(row, &self.settings.times, batch);
-    }
-
     /// Reads the rest of the current command's answer.
     pub(super) async fn skip_rows(&mut self) -> Result<()> {
         self.next_columns = None;
         while self.wire.is_busy() {
-            match self.wire.next().await {
-                Ok(Reply::Row(row)) => self.retire |= values::row_size(&row) > MAX_KEPT_BUFFER,
-                Ok(_) => {}
-                Err(error) => return Err(Box::pin(self.failure(error)).await),
+            if let Err(error) = self.wire.next().await {
+                return Err(Box::pin(self.failure(error)).await);
             }
         }
         self.tidy().await;
@@ -282,16 +271,15 @@ impl Conn {
         asked.min(self.server.max_allowed_packet).saturating_sub(1)
     }
 
-    fn check_size_of_text(&mut self, text: &str) -> Result<()> {
+    fn check_size_of_text(&self, text: &str) -> Result<()> {
         if text.len() >= self.max_text() {
             return Err(too_large("the statement", text.len(), self.max_text() + 1));
         }
-        self.retire |= text.len() > MAX_KEPT_BUFFER;
         Ok(())
     }
 
     /// The server answers an oversized packet by hanging up, so it must never get one.
-    fn check_size_of_arguments(&mut self, values: &[Value]) -> Result<()> {
+    fn check_size_of_arguments(&self, values: &[Value]) -> Result<()> {
         let limit = self.server.max_allowed_packet;
         let contents: usize = values.iter().map(|value| value.bin_len() as usize).sum();
         let size = 11 + values.len().div_ceil(8) + 2 * values.len() + contents;
@@ -303,7 +291,6 @@ impl Conn {
         } else if size >= limit {
             return Err(too_large("the statement's arguments", size, limit));
         }
-        self.retire |= size > MAX_KEPT_BUFFER;
         Ok(())
     }
 }

@@ -20,7 +20,11 @@ use sql_core::ExecResult;
 use tokio_util::sync::ReusableBoxFuture;
 
 use super::socket::Socket;
-use crate::Config;
+use crate::{Config, values};
+
+/// mysql_async never shrinks a connection's buffers, so one that carried this much in a single
+/// packet should not be kept.
+const MAX_KEPT_BUFFER: usize = 4 << 20;
 
 pub(super) enum Request {
     Ping,
@@ -62,6 +66,7 @@ pub(super) struct Wire {
     read_timeout: Option<Duration>,
     write_timeout: Option<Duration>,
     timed_out: bool,
+    largest_packet: usize,
     /// As of the last command that ended well. An error carries no status.
     status: StatusFlags,
     failed_since_status: bool,
@@ -87,6 +92,7 @@ impl Wire {
             read_timeout: config.read_timeout,
             write_timeout: config.write_timeout,
             timed_out: false,
+            largest_packet: 0,
             status: StatusFlags::empty(),
             failed_since_status: false,
             result: ExecResult::new(0),
@@ -105,6 +111,15 @@ impl Wire {
 
     pub(super) fn is_broken(&self) -> bool {
         self.state == State::Severed || self.timed_out
+    }
+
+    pub(super) fn has_large_buffers(&self) -> bool {
+        self.largest_packet > MAX_KEPT_BUFFER
+    }
+
+    #[cfg(test)]
+    pub(super) fn forget_socket(&mut self) {
+        self.socket = None;
     }
 
     pub(super) fn socket(&self) -> Option<&Socket> {
@@ -135,6 +150,11 @@ impl Wire {
         if !self.is_ready() {
             return Err(DriverError::ConnectionClosed.into());
         }
+        self.largest_packet = self.largest_packet.max(match &request {
+            Request::Text(sql) | Request::Prepare(sql) => sql.len(),
+            Request::Execute(_, values) => values.iter().map(values::byte_count).sum(),
+            _ => 0,
+        });
         self.binary = matches!(request, Request::Execute(..));
         self.begin(request);
         let to_write = self.write_timeout.unwrap_or_default();
@@ -187,6 +207,9 @@ impl Wire {
         match &reply {
             Err(error) if error.is_fatal() => self.sever(),
             Err(_) => self.failed_since_status = true,
+            Ok(Reply::Row(row)) => {
+                self.largest_packet = self.largest_packet.max(values::row_size(row))
+            }
             Ok(_) => {}
         }
         Poll::Ready(reply)

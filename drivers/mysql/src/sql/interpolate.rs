@@ -7,6 +7,7 @@ use sql_core::ValueRef;
 use sql_core::driver::NamedValue;
 
 use super::lexer::{Kind, tokens};
+use super::{changes_meaning_of_text, may_be_stacked};
 
 /// `sql` with a literal for each `?`, or `None` if it must be prepared after all. `values` are
 /// `args` as the server takes them.
@@ -16,6 +17,10 @@ pub(crate) fn interpolate(
     values: &[Value],
     backslash_escapes: bool,
 ) -> Option<String> {
+    // An earlier statement could change what a backslash means in a later one.
+    if may_be_stacked(sql) && changes_meaning_of_text(sql) && values.iter().any(has_backslash) {
+        return None;
+    }
     let mut arguments = args.iter().zip(values);
     let mut text = String::with_capacity(2 * sql.len());
     for (kind, piece) in tokens(sql, backslash_escapes) {
@@ -24,8 +29,10 @@ pub(crate) fn interpolate(
             Kind::Quoted if piece.starts_with('"') && piece.contains('\\') => return None,
             Kind::Sign(b'?') => {
                 let (arg, value) = arguments.next()?;
-                // Without the spaces, `limit?` or `x?` would run into the literal.
-                text.push(' ');
+                // `limit?` must not run into its literal, and `1--?` must not become a comment.
+                if !text.ends_with('-') {
+                    text.push(' ');
+                }
                 write_literal(&mut text, arg.value(), value, backslash_escapes)?;
                 text.push(' ');
             }
@@ -33,6 +40,10 @@ pub(crate) fn interpolate(
         }
     }
     arguments.next().is_none().then_some(text)
+}
+
+fn has_backslash(value: &Value) -> bool {
+    matches!(value, Value::Bytes(bytes) if bytes.contains(&b'\\'))
 }
 
 fn write_literal(

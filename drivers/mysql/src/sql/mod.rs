@@ -113,3 +113,39 @@ fn is_one_of(word: &str, choices: &[&str]) -> bool {
         .iter()
         .any(|choice| word.eq_ignore_ascii_case(choice))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_splits_into_pieces_that_add_up_to_it() {
+        const PIECES: [&str; 20] = [
+            "'", "\"", "`", "\\", "/*", "*/", "*", "-", "#", "\n", " ", "?", ":a", "(", ")", ",",
+            ";", "é", "values", "1",
+        ];
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let mut sql = String::from(if rng.bool() { "insert t values (?" } else { "" });
+            sql.extend((0..rng.usize(..10)).map(|_| PIECES[rng.usize(..PIECES.len())]));
+            let escapes = rng.bool();
+            assert_eq!(
+                tokens(&sql, escapes)
+                    .map(|(_, text)| text)
+                    .collect::<String>(),
+                sql
+            );
+            if let Some(insert) = PlainInsert::recognize(&sql) {
+                assert_eq!(insert.repeat(1), sql);
+                assert_eq!(
+                    count_placeholders(&insert.repeat(3), escapes),
+                    3 * insert.placeholders
+                );
+            }
+            if let Ok(hidden) = hide_colons(&sql, escapes) {
+                let code = |sql| tokens(sql, escapes).filter(|(kind, _)| *kind != Kind::Comment);
+                assert!(code(&hidden).eq(code(&sql)), "{sql} became {hidden}");
+            }
+        }
+    }
+}

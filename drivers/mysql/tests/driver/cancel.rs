@@ -6,7 +6,7 @@ use sql_mysql::{Address, Connector};
 
 use crate::support::*;
 
-/// 100 GB of rows.
+/// 100 GB of rows. The join is stored first, because MariaDB heeds no kill while it sends one.
 fn endless() -> String {
     let digits = (0..10)
         .map(|n| format!("select {n} as n"))
@@ -16,7 +16,9 @@ fn endless() -> String {
         .map(|n| format!("d d{n}"))
         .collect::<Vec<_>>()
         .join(", ");
-    format!("with d as ({digits}) select repeat('x', 1000000 + d0.n) from {tables}")
+    format!(
+        "with d as ({digits}) select repeat('x', 1000000 + n) from (select d0.n from {tables} limit 100000) t"
+    )
 }
 
 /// Drops a call once its statement is asleep on the server, and returns the session.
@@ -53,6 +55,21 @@ async fn dropped_rows_without_end_are_stopped_and_their_connection_kept() {
     let mut rows = db.query(&endless(), ()).await.unwrap();
     rows.next().await.unwrap().unwrap();
     drop(rows);
+    assert_eq!(session_id(&db).await, id);
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
+async fn a_deadline_ends_a_call_that_is_flooded_with_rows() {
+    let db = open("");
+    let id = session_id(&db).await;
+    let context =
+        sql_core::Context::background().with_timeout(std::time::Duration::from_millis(200));
+    let error = db.with(&context).exec(&endless(), ()).await.unwrap_err();
+    assert!(
+        matches!(error, sql_core::Error::DeadlineExceeded),
+        "{error}"
+    );
     assert_eq!(session_id(&db).await, id);
 }
 

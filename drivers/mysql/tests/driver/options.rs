@@ -215,6 +215,11 @@ async fn interpolated_arguments_stay_values_in_every_sql_mode() {
                 .unwrap(),
             2
         );
+        let row = db.query_row("select 1--?, ? limit?", (2, "\n3", 1));
+        assert_eq!(
+            row.scan::<(i64, String)>().await.unwrap(),
+            (3, "\n3".into())
+        );
         assert_eq!(counter(&db, "Com_stmt_prepare").await, 0);
         let error = db.exec("do ?, ?", (1,)).await.unwrap_err();
         assert!(
@@ -232,6 +237,15 @@ async fn interpolated_arguments_stay_values_in_every_sql_mode() {
             "Named Parameters",
         );
     }
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
+async fn a_backslash_is_not_interpolated_after_a_change_of_sql_mode_in_the_same_call() {
+    let db = open("interpolateParams=true&multiStatements=true&sql_mode='NO_BACKSLASH_ESCAPES'");
+    let call = db.exec("set sql_mode = ''; set @a = ?", ("\\', @b = 1 #",));
+    assert_eq!(code(&call.await.unwrap_err()), "1064");
+    assert_eq!(number(&db, "select @b is null").await, 1);
 }
 
 #[tokio::test]
