@@ -30,7 +30,8 @@ exec_mysqld() {
     exec "$program" "${mysql_options[@]}" --bind-address=127.0.0.1 --port="$(<port)" \
         --socket="$dir/socket" --pid-file="$dir/mysqld.pid" --init-file="$dir/account.sql" \
         --ssl-ca="$dir/ca.crt" --ssl-cert="$dir/server.crt" --ssl-key="$dir/server.key" \
-        --character-set-server=utf8mb4 --max-connections=500 --max-connect-errors=1000000000 "$@"
+        --character-set-server=utf8mb4 --max-connections=500 --max-connect-errors=1000000000 \
+        --max-allowed-packet=80M --local-infile=1 "$@"
 }
 
 init_mariadb() {

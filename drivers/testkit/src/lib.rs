@@ -3,3 +3,4 @@
 pub mod fake;
 pub mod mock;
 pub mod proxy;
+pub mod conformance;

@@ -1,0 +1,166 @@
+//! Handles that outlive the runtime that made them.
+
+use std::any::Any;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use sql_core::DB;
+use sql_tests::{Backend, Database, eventually, on, settled};
+use tokio::runtime::{Builder, Runtime};
+use tokio::time::timeout;
+
+use super::{create_counters, create_log, expect_autocommit, expect_own_answer, hold, increment};
+
+/// Every state in which something holds a connection or a statement.
+#[derive(Clone, Copy, Debug)]
+enum Handle {
+    Idle,
+    Conn,
+    Tx,
+    Savepoint,
+    Stmt,
+    Rows,
+    RowsInTx,
+    RunningCall,
+    Dial,
+}
+
+impl Handle {
+    const ALL: [Self; 9] = [
+        Self::Idle,
+        Self::Conn,
+        Self::Tx,
+        Self::Savepoint,
+        Self::Stmt,
+        Self::Rows,
+        Self::RowsInTx,
+        Self::RunningCall,
+        Self::Dial,
+    ];
+
+    async fn make(self, db: &DB, slow_query: &'static str) -> sql_core::Result<Box<dyn Any>> {
+        const MANY_ROWS: &str = "select n from numbers";
+        let writer = async || {
+            let tx = db.begin().await?;
+            tx.exec(&increment(1), ()).await.map(|_| tx)
+        };
+        Ok(match self {
+            Self::Idle => Box::new(db.ping().await.map(|()| db.clone())?),
+            Self::Conn => Box::new(db.conn().await?),
+            Self::Tx => Box::new(writer().await?),
+            Self::Savepoint => {
+                let tx = writer().await?;
+                Box::new((tx.savepoint().await?, tx))
+            }
+            Self::Stmt => Box::new(db.prepare(MANY_ROWS).await?),
+            Self::Rows => Box::new(db.query(MANY_ROWS, ()).await?),
+            Self::RowsInTx => {
+                let tx = writer().await?;
+                let rows = tx.query(MANY_ROWS, ()).await?;
+                Box::new((tx, rows))
+            }
+            Self::RunningCall => {
+                let conn = db.conn().await?;
+                let mut call = Box::pin(async move { conn.exec(slow_query, ()).await });
+                let ended = timeout(Duration::from_millis(20), &mut call).await;
+                assert!(ended.is_err(), "the slow query ended with {ended:?}");
+                Box::new(call)
+            }
+            Self::Dial => {
+                let db = db.clone();
+                let mut call = Box::pin(async move { db.conn().await });
+                Box::new((call.as_mut().now_or_never(), call))
+            }
+        })
+    }
+}
+
+/// Runs `work` on a thread that knows no runtime.
+async fn on_plain_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (send, done) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || send.send(work()).is_ok());
+    let ended = sql_tests::promptly("the thread ends", done).await;
+    ended.expect("the thread panicked")
+}
+
+fn runtime(multi_thread: bool) -> Runtime {
+    let mut builder = match multi_thread {
+        true => Builder::new_multi_thread(),
+        false => Builder::new_current_thread(),
+    };
+    builder.worker_threads(1).enable_all().build().unwrap()
+}
+
+/// For each handle and each flavour of runtime, makes the handle there and gives both to `end`.
+/// The pool must then serve this test's runtime at full capacity.
+async fn each_handle(database: &Database, end: fn(Runtime, Box<dyn Any>)) {
+    create_counters(database).await;
+    create_log(database).await;
+    database.create_numbers(6).await;
+    let slow_query = database.slow_query();
+    for handle in Handle::ALL {
+        for multi_thread in [false, true] {
+            println!("{handle:?}, multi-thread: {multi_thread}");
+            let db = database.dsn.pool(1);
+            let lent = db.clone();
+            on_plain_thread(move || {
+                let runtime = runtime(multi_thread);
+                let made = runtime.block_on(handle.make(&lent, slow_query));
+                end(runtime, made.unwrap());
+            })
+            .await;
+
+            expect_own_answer(&hold(&db, 1).await[0]).await;
+            expect_autocommit(database, &db).await;
+            assert_eq!(settled(&db).await.open_connections, 1);
+            // This waits for the lock if the abandoned transaction is still open.
+            database
+                .exec("update counters set n = n where id = 1")
+                .await;
+            assert_eq!(database.count("counters where n = 0").await, 2);
+        }
+    }
+}
+
+on!(all: handles_can_be_dropped_outside_their_runtime);
+async fn handles_can_be_dropped_outside_their_runtime(database: &Database) {
+    each_handle(database, |runtime, handle| {
+        drop(handle);
+        drop(runtime);
+    })
+    .await;
+}
+
+on!(all: handles_can_be_dropped_after_their_runtime_stopped);
+async fn handles_can_be_dropped_after_their_runtime_stopped(database: &Database) {
+    each_handle(database, |runtime, handle| {
+        drop(runtime);
+        drop(handle);
+    })
+    .await;
+}
+
+on!(all: a_pool_dropped_without_a_runtime_leaves_no_connection);
+async fn a_pool_dropped_without_a_runtime_leaves_no_connection(database: &Database) {
+    create_counters(database).await;
+    let dsn = database.dsn.clone();
+    on_plain_thread(move || {
+        let db = dsn.pool(3);
+        let tx = runtime(false).block_on(async {
+            drop(hold(&db, 3).await);
+            let tx = db.begin().await.unwrap();
+            tx.exec(&increment(1), ()).await.unwrap();
+            tx
+        });
+        drop((db, tx));
+    })
+    .await;
+    database.exec(&increment(1)).await;
+    assert_eq!(database.number("select sum(n) from counters").await, 1);
+    if database.backend != Backend::Sqlite {
+        eventually("no session is left", async || {
+            database.sessions().await.is_empty()
+        })
+        .await;
+    }
+}

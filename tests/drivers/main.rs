@@ -1,0 +1,6 @@
+//! The three drivers on real databases, through the public API.
+
+mod conformance;
+mod failures;
+mod go_parity;
+mod sweep;
