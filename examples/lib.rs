@@ -15,3 +15,8 @@ struct Mysql;
 #[cfg(doctest)]
 #[doc = include_str!("../drivers/mysql/README.md")]
 struct MysqlReadme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/postgres.md")]
+#[doc = include_str!("../drivers/postgres/README.md")]
+struct Postgres;

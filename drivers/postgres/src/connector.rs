@@ -10,13 +10,13 @@ use sql_core::{BoxError, Error, Result};
 use crate::dial::{self, Tls};
 use crate::{Config, Driver};
 
-type FetchCredentials = dyn Fn() -> BoxFuture<'static, Result<Credentials, BoxError>> + Send + Sync;
+type BeforeConnect = dyn Fn(Config) -> BoxFuture<'static, Result<Config, BoxError>> + Send + Sync;
 
 /// Opens connections as a [`Config`] describes them. Pass it to [`sql_core::open_db`].
 #[derive(Clone)]
 pub struct Connector {
     config: Arc<Config>,
-    credentials: Option<Arc<FetchCredentials>>,
+    before_connect: Option<Arc<BeforeConnect>>,
 }
 
 impl Connector {
@@ -27,36 +27,33 @@ impl Connector {
         Tls::load(&config)?;
         Ok(Self {
             config: Arc::new(config),
-            credentials: None,
+            before_connect: None,
         })
     }
 
-    /// Asks `fetch` for credentials before each dial, as short-lived tokens and rotated passwords
-    /// need. Its error fails that dial, and its future is dropped if the dial times out.
+    /// Lets `edit` change a copy of the configuration before each dial, as short-lived tokens and
+    /// rotated passwords need. Its error fails that dial, and its future is dropped if the dial
+    /// times out.
     #[doc(alias("BeforeConnect", "OptionBeforeConnect"))]
     #[must_use]
-    pub fn with_credentials<F, Fut>(mut self, fetch: F) -> Self
+    pub fn before_connect<F>(mut self, edit: impl Fn(Config) -> F + Send + Sync + 'static) -> Self
     where
-        F: Fn() -> Fut + Send + Sync + 'static,
-        Fut: Future<Output = Result<Credentials, BoxError>> + Send + 'static,
+        F: Future<Output = Result<Config, BoxError>> + Send + 'static,
     {
-        self.credentials = Some(Arc::new(move || Box::pin(fetch())));
+        self.before_connect = Some(Arc::new(move |config| Box::pin(edit(config))));
         self
     }
 
-    /// The configuration that connections are opened with.
+    /// The configuration, before any edit.
     pub fn config(&self) -> &Config {
         &self.config
     }
 
     async fn config_for_dial(&self) -> Result<Arc<Config>> {
-        let Some(fetch) = &self.credentials else {
+        let Some(edit) = &self.before_connect else {
             return Ok(Arc::clone(&self.config));
         };
-        let Credentials { user, password } = fetch().await.map_err(Error::other)?;
-        let mut config = Config::clone(&self.config);
-        config.user = user.unwrap_or(config.user);
-        config.password = Some(password);
+        let config = edit(self.config().clone()).await.map_err(Error::other)?;
         config.validate()?;
         Ok(Arc::new(config))
     }
@@ -89,39 +86,6 @@ impl fmt::Debug for Connector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Connector")
             .field("config", &self.config)
-            .finish_non_exhaustive()
-    }
-}
-
-/// What one dial logs in with. See [`Connector::with_credentials`].
-#[derive(Clone)]
-pub struct Credentials {
-    user: Option<String>,
-    password: String,
-}
-
-impl Credentials {
-    /// A user and that user's password.
-    pub fn new(user: impl Into<String>, password: impl Into<String>) -> Self {
-        Self {
-            user: Some(user.into()),
-            password: password.into(),
-        }
-    }
-
-    /// A password or token for the configured user.
-    pub fn password(password: impl Into<String>) -> Self {
-        Self {
-            user: None,
-            password: password.into(),
-        }
-    }
-}
-
-impl fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credentials")
-            .field("user", &self.user)
             .finish_non_exhaustive()
     }
 }

@@ -49,6 +49,7 @@ impl Connection {
         completion.last_rows = rows.unwrap_or(0);
         completion.total_rows = completion.total_rows.saturating_add(completion.last_rows);
         completion.rolled_back = tag == b"ROLLBACK";
+        self.saw_commit |= matches!(tag, b"COMMIT" | b"PREPARE TRANSACTION");
         if matches!(tag, b"DISCARD ALL" | b"DEALLOCATE ALL") {
             self.statements.forget_all();
         }

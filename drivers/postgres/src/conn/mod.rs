@@ -37,6 +37,8 @@ pub(crate) struct Connection {
     shape: Option<Arc<Shape>>,
     /// The error that failed the open transaction, for a later commit to report.
     aborted_by: Option<DatabaseError>,
+    /// Whether a COMMIT has worked since the last `begin`, as in a script that then fails.
+    saw_commit: bool,
     in_read_only_tx: bool,
     last_checkout: Instant,
     /// The session cannot go on.
@@ -54,6 +56,7 @@ impl Connection {
             canceller,
             shape: None,
             aborted_by: None,
+            saw_commit: false,
             in_read_only_tx: false,
             last_checkout: Instant::now(),
             broken: false,
@@ -144,14 +147,15 @@ impl Conn for Connection {
         }
     }
 
+    fn tx_committed_implicitly(&mut self) -> bool {
+        self.saw_commit
+    }
+
     fn ping(&mut self) -> Call<'_, ()> {
         Call::new(async move { self.command("-- ping").await.map(drop).map_err(repeatable) })
     }
 
     fn reset_session(&mut self) -> Call<'_, ()> {
-        if self.retired || !self.wire.speaks_utf8() {
-            return Call::ready(Err(Error::BadConn));
-        }
         let now = Instant::now();
         if now - std::mem::replace(&mut self.last_checkout, now) >= PROBE_AFTER {
             self.wire.stream().probe().arm();
@@ -170,6 +174,10 @@ impl Conn for Connection {
 
     fn is_valid(&mut self) -> bool {
         !self.broken
+    }
+
+    fn wants_retirement(&mut self) -> bool {
+        self.retired || !self.wire.speaks_utf8()
     }
 
     fn recover(&mut self) -> Call<'_, ()> {

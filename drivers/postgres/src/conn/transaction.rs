@@ -22,6 +22,7 @@ impl Connection {
             }
         };
         self.aborted_by = None;
+        self.saw_commit = false;
         self.in_read_only_tx = options.read_only;
         let begun = match options.read_only {
             true => self.command(&format!("{begin} READ ONLY")).await,

@@ -5,7 +5,7 @@
 //! and keeps the key for cancel requests. The wire outlives the library's client.
 
 use std::error::Error as _;
-use std::future::{Ready, ready};
+use std::future::{Ready, poll_fn, ready};
 use std::io;
 use std::pin::Pin;
 use std::task::{self, Context, Poll};
@@ -21,15 +21,13 @@ use tokio_postgres::config as library;
 use tokio_postgres::tls::{self, TlsConnect, TlsStream};
 
 use super::route::{BackendKey, NOT_POSTGRES};
-use crate::wire::{Body, Frame, Request, Wire};
+use crate::wire::{Body, Frame, Request, Stream, Wire};
 use crate::{AuthMethod, ChannelBinding, Config, error};
 
-/// An error from the server is a [`DatabaseError`](sql_core::DatabaseError).
-pub(super) async fn log_in(
-    wire: &mut Wire,
-    config: &Config,
-    password: Option<&str>,
-) -> Result<Option<BackendKey>, BoxError> {
+/// Sends the start-up message and waits for the answer to begin. Only then is a TLS 1.3 handshake
+/// known to have worked, since the server judges a client certificate after the client is done.
+pub(super) async fn greet(stream: Stream, config: &Config) -> io::Result<Wire> {
+    let mut wire = Wire::new(stream);
     let login = [
         ("user", &*config.user),
         ("database", config.database()),
@@ -39,14 +37,19 @@ pub(super) async fn log_in(
     wire.start(Request::Simple, |out| {
         frontend::startup_message(login.into_iter().chain(params), out)
     })?;
-    std::future::poll_fn(|cx| wire.poll_exchange(cx)).await?;
-    if !matches!(
-        wire.next_tag(),
-        Some(AUTHENTICATION_TAG | ERROR_RESPONSE_TAG)
-    ) {
-        return Err(NOT_POSTGRES.into());
+    poll_fn(|cx| wire.poll_exchange(cx)).await?;
+    match wire.next_tag() {
+        Some(AUTHENTICATION_TAG | ERROR_RESPONSE_TAG) => Ok(wire),
+        _ => Err(io::Error::other(NOT_POSTGRES)),
     }
+}
 
+/// Follows [`greet`]. An error from the server is a [`DatabaseError`](sql_core::DatabaseError).
+pub(super) async fn log_in(
+    wire: &mut Wire,
+    config: &Config,
+    password: Option<&str>,
+) -> Result<Option<BackendKey>, BoxError> {
     let mut client = tokio_postgres::Config::new();
     // These two make the library take the stream as it is, and ask it for the channel binding.
     client

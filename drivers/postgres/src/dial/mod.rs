@@ -8,6 +8,7 @@ mod tests;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 mod tls;
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -149,14 +150,12 @@ impl Dial {
             SslMode::Prefer if self.tls.is_some() => (encrypted, Some(plain)),
             _ => (encrypted, None),
         };
-        let socket = first
-            .dial(&self.config)
-            .await
-            .map_err(|cause| self.failed(cause))?;
-        let refusal = match first.secure(socket, &self.config).await {
-            Ok(stream) => {
-                let server_lacks_tls = first.tls.is_some() && !stream.is_encrypted();
-                match self.log_in(first, stream).await {
+        let socket = first.dial(&self.config).await;
+        let socket = socket.map_err(|cause| self.failed(cause))?;
+        let refusal = match self.greet(&first, socket).await {
+            Ok(wire) => {
+                let server_lacks_tls = first.tls.is_some() && !wire.stream().is_encrypted();
+                match self.log_in(first, wire).await {
                     Err(error) if sql_state(&error) == "28000" && !server_lacks_tls => error,
                     done => return done,
                 }
@@ -166,24 +165,25 @@ impl Dial {
         let Some(second) = second else {
             return Err(refusal);
         };
-        match second.open(&self.config).await {
-            Ok(stream) => self
-                .log_in(second, stream)
-                .await
-                .map_err(|error| match error {
-                    Error::Database(error) if error.sql_state() == Some("28000") => {
-                        let both = format!("{refusal}; {error}");
-                        error.with_display(both).into()
-                    }
-                    error => error,
-                }),
-            Err(_) => Err(refusal),
+        let greeted = async { self.greet(&second, second.dial(&self.config).await?).await };
+        let Ok(wire) = greeted.await else {
+            return Err(refusal);
+        };
+        match self.log_in(second, wire).await {
+            Err(Error::Database(error)) if error.sql_state() == Some("28000") => {
+                let both = format!("{refusal}; {error}");
+                Err(error.with_display(both).into())
+            }
+            done => done,
         }
     }
 
-    async fn log_in(&self, mut route: Route, stream: Stream) -> Result<Connection> {
-        route.tls.take_if(|_| !stream.is_encrypted());
-        let mut wire = Wire::new(stream);
+    async fn greet(&self, route: &Route, socket: Stream) -> io::Result<Wire> {
+        login::greet(route.secure(socket, &self.config).await?, &self.config).await
+    }
+
+    async fn log_in(&self, mut route: Route, mut wire: Wire) -> Result<Connection> {
+        route.tls.take_if(|_| !wire.stream().is_encrypted());
         let key = login::log_in(&mut wire, &self.config, self.password.as_deref()).await;
         let key = key.map_err(|cause| match cause.downcast::<sql_core::DatabaseError>() {
             Ok(error) => Error::Database(*error),

@@ -30,10 +30,6 @@ pub(super) struct Route {
 }
 
 impl Route {
-    pub(super) async fn open(&self, config: &Config) -> io::Result<Stream> {
-        self.secure(self.dial(config).await?, config).await
-    }
-
     pub(super) async fn dial(&self, config: &Config) -> io::Result<Stream> {
         match &self.address {
             Address::Tcp(address) => {
@@ -122,7 +118,8 @@ impl Canceller {
         let key = self
             .key
             .ok_or_else(|| io::Error::other("the server gave no key for cancelling"))?;
-        let mut wire = Wire::new(self.route.open(config).await?);
+        let socket = self.route.dial(config).await?;
+        let mut wire = Wire::new(self.route.secure(socket, config).await?);
         frontend::cancel_request(key.process_id, key.secret, wire.outbox());
         wire.send().await?;
         // The server's only answer is to hang up. Closing our half first would crash PgBouncer 1.18.

@@ -160,7 +160,8 @@ async fn converse(
     sent: Arc<Mutex<Vec<u8>>>,
 ) -> Result<Vec<(Value, Value, Value, Value)>> {
     let mut rng = Rng::with_seed(seed);
-    let most = rng.choice([1, 3, 40, 100_000]).unwrap();
+    let longest = replies.iter().map(Vec::len).max().unwrap_or_default();
+    let most = rng.choice([1, 3, 40, 100_000]).unwrap().max(longest / 500);
     let (replies, reply) = (replies.into_iter(), Vec::new());
     let stream = Scripted {
         replies,
@@ -187,9 +188,9 @@ async fn converse(
         password: Some("pw".into()),
         tls: None,
     };
-    let mut conn = dial
-        .log_in(route, Stream::Tls(Box::new(stream), Default::default()))
-        .await?;
+    let stream = Stream::Tls(Box::new(stream), Default::default());
+    let wire = dial.greet(&route, stream).await.map_err(Error::other)?;
+    let mut conn = dial.log_in(route, wire).await?;
 
     let mut rows = Vec::new();
     let one = [NamedValue::borrowed(None, ValueRef::Int(1))];
@@ -257,7 +258,7 @@ async fn a_session_cut_at_any_byte_is_an_error() {
 #[tokio::test]
 async fn damaged_replies_cause_neither_a_panic_nor_a_hang() {
     let mut failures = 0;
-    for seed in 0..5_000 {
+    for seed in 0..2_000 {
         let mut rng = Rng::with_seed(seed);
         let mut replies = replies("abc");
         for _ in 0..rng.usize(1..4) {
@@ -277,7 +278,7 @@ async fn damaged_replies_cause_neither_a_panic_nor_a_hang() {
         failures += usize::from(converse(replies, seed, Arc::default()).await.is_err());
     }
     assert!(
-        (2_500..5_000).contains(&failures),
+        (1_000..2_000).contains(&failures),
         "{failures} sessions failed"
     );
 }

@@ -19,6 +19,7 @@ use sql_core::{Error, Result};
 use tokio::net::TcpStream;
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect};
 use tokio_postgres_rustls::MakeRustlsConnect;
+use x509_cert::der::{Decode, Encode};
 
 use crate::wire::{Socket, Stream};
 use crate::{Config, Host, Pem, SslMode, TlsConfig, TlsVersion, error};
@@ -207,6 +208,19 @@ impl ServerCertVerifier for Verifier {
         cert: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        // rustls refuses the X.509 version 1 that `openssl x509 -req` makes, even where no check of
+        // the certificate is wanted, so there it is given only the key.
+        if self.roots.is_none()
+            && let Ok(parsed) = x509_cert::Certificate::from_der(cert)
+            && let Ok(key) = parsed.tbs_certificate.subject_public_key_info.to_der()
+        {
+            return crypto::verify_tls13_signature_with_raw_key(
+                message,
+                &key.into(),
+                signed,
+                &self.algorithms,
+            );
+        }
         crypto::verify_tls13_signature(message, cert, signed, &self.algorithms)
     }
 

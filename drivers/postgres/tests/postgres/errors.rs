@@ -150,3 +150,21 @@ async fn a_session_that_left_utf8_is_not_lent_again() {
     db.exec("set client_encoding = latin1", ()).await.unwrap();
     assert_eq!(one::<i64>(&db, "select length('é')").await, 1);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+async fn a_script_that_commits_and_then_fails_is_not_called_rolled_back() {
+    let db = db();
+    for (script, stored) in [
+        ("commit; select 1 / 0", true),
+        ("rollback; select 1 / 0", false),
+    ] {
+        let tx = db.begin().await.unwrap();
+        tx.exec(script, ()).await.unwrap_err();
+        match tx.commit().await.unwrap_err() {
+            Error::TxEndedByStatement if stored => {}
+            Error::TxAborted(_) if !stored => {}
+            error => panic!("{script}: {error}"),
+        }
+    }
+}

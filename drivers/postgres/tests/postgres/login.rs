@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use sql_postgres::{Connector, Credentials};
+use sql_postgres::Connector;
 
 use crate::support::{assert_fails, config, log_in, one, open, parse, port, sql_state, var};
 
@@ -65,16 +65,14 @@ async fn unknown_keys_are_run_time_parameters_and_stay_text() {
 #[ignore = "needs PostgreSQL: use tests/run"]
 async fn each_dial_asks_for_fresh_credentials() {
     let dials = Arc::new(AtomicUsize::new(0));
-    let mut config = config();
-    config.user = "plain_user".into();
-    let connector = Connector::new(config).unwrap().with_credentials(move || {
+    let connector = Connector::new(config()).unwrap();
+    let connector = connector.before_connect(move |mut config| {
         let dial = dials.fetch_add(1, Ordering::Relaxed);
         async move {
-            match dial {
-                0 => Ok(Credentials::password("secret")),
-                1 => Ok(Credentials::new("md5_user", "secret")),
-                _ => Err("the vault is sealed".into()),
-            }
+            let user = ["plain_user", "md5_user"].get(dial);
+            config.user = user.ok_or("the vault is sealed")?.to_string();
+            config.password = Some("secret".into());
+            Ok(config)
         }
     });
     let db = sql_core::open_db(connector);

@@ -1,11 +1,16 @@
 //! What is particular to this driver. The behaviour that all drivers share is tested in `tests/`.
 
 mod cancel;
+#[cfg(feature = "tls")]
+mod certificates;
+mod copy;
 mod dsn;
 mod errors;
 mod files;
 mod hosts;
 mod login;
+#[cfg(target_os = "linux")]
+mod memory;
 mod pgbouncer;
 mod statements;
 mod support;
