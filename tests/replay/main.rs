@@ -1,6 +1,7 @@
 //! Holds the library to Go's `database/sql`: replays the recordings in `go-parity/cases`, or in the
 //! folder that `GO_PARITY_CASES` names.
 
+mod api_tour;
 mod go_tests;
 mod pool;
 mod scan;

@@ -69,6 +69,7 @@ pub(super) struct Running<'a> {
     fake: &'a Fake,
     op: Op,
     conn: usize,
+    stmt: Option<StmtId>,
     /// Its place in the log.
     pub(super) index: usize,
     pub(super) plan: Plan,
@@ -109,6 +110,7 @@ impl Fake {
             fake: self,
             op,
             conn,
+            stmt: request.stmt,
             index: state.log.len() - 1,
             plan,
             outcome: Outcome::Dropped,
@@ -134,12 +136,14 @@ impl Running<'_> {
             sessions, stored, ..
         } = &mut *self.fake.state();
         let session = sessions.get_mut(&self.conn).expect("a live connection");
+        session.committed_implicitly = false;
         // An effect that finds the transaction already as it wants it has nothing to do.
         match self.plan.effect {
             Effect::None => {}
             Effect::Invalidate => session.valid = false,
             Effect::Begin => drop(session.begin()),
-            Effect::Commit => drop(session.commit(stored)),
+            Effect::Commit => session.committed_implicitly = session.commit(stored).is_ok(),
+            Effect::Retire => session.wants_retirement = true,
             Effect::Rollback => session.rollback(),
         }
         match self.scripted_error() {
@@ -184,6 +188,11 @@ impl Drop for Running<'_> {
     fn drop(&mut self) {
         let mut state = self.fake.state();
         state.log[self.index].outcome = self.outcome;
+        if let (Op::Prepare, Outcome::Dropped) = (self.op, self.outcome)
+            && let Some(session) = state.sessions.get_mut(&self.conn)
+        {
+            session.doubtful.extend(self.stmt);
+        }
         // A connect that succeeds is counted as a session from the same instant.
         if self.op == Op::Connect && self.outcome != Outcome::Succeeded {
             state.dialing -= 1;

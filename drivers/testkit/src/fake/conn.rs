@@ -206,6 +206,14 @@ impl Conn for FakeConn {
         }
     }
 
+    fn tx_committed_implicitly(&mut self) -> bool {
+        self.with_session(|session| session.committed_implicitly)
+    }
+
+    fn wants_retirement(&mut self) -> bool {
+        self.with_session(|session| session.wants_retirement)
+    }
+
     fn ping(&mut self) -> Call<'_, ()> {
         self.infallible(Op::Ping, |_| {})
     }

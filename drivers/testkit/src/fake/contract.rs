@@ -43,6 +43,13 @@ pub(super) fn breach(
         (Some(false), _) if continues_cursor => "with an unknown cursor id",
         (Some(true), _) if op == Op::Query => "with a cursor id that is in use",
         (_, Some(Some(_))) if op == Op::Prepare => "with a statement id that is in use",
+        _ if op == Op::CloseStmt
+            && request
+                .stmt
+                .is_some_and(|id| session.doubtful.contains(&id)) =>
+        {
+            return None;
+        }
         (_, Some(None)) if op != Op::Prepare => "with an unknown statement id",
         (_, Some(Some(sql))) if op != Op::CloseStmt && sql != request.sql => {
             "with the id of another statement"

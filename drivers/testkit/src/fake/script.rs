@@ -132,6 +132,11 @@ impl Rule<'_> {
         self.effect(Effect::Invalidate);
     }
 
+    /// Makes the connection ask to be closed when it next returns to the pool.
+    pub fn retire(self) {
+        self.effect(Effect::Retire);
+    }
+
     /// Opens a transaction first, as a string of several statements may.
     pub fn begin_tx(self) {
         self.effect(Effect::Begin);
@@ -176,6 +181,7 @@ pub(super) enum Effect {
     #[default]
     None,
     Invalidate,
+    Retire,
     Begin,
     Commit,
     Rollback,

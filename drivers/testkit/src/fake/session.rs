@@ -1,6 +1,6 @@
 //! What the server holds for one connection.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use sql_core::driver::{CursorId, StmtId};
 use sql_core::{Error, Result};
@@ -34,10 +34,15 @@ impl ConnState {
 pub(super) struct Session {
     number: usize,
     pub(super) statements: HashMap<StmtId, String>,
+    /// The ids whose prepare never answered, which may be closed whether or not it did its work.
+    pub(super) doubtful: HashSet<StmtId>,
     pub(super) cursors: HashMap<CursorId, Cursor>,
     tx: Option<Transaction>,
     pub(super) unfinished: Option<Op>,
     pub(super) valid: bool,
+    pub(super) wants_retirement: bool,
+    /// Whether the side effect of the latest call committed a transaction.
+    pub(super) committed_implicitly: bool,
     /// Why only `close` may follow.
     pub(super) condemned: Option<&'static str>,
     pub(super) closed: bool,
@@ -56,10 +61,13 @@ impl Session {
         Self {
             number,
             statements: HashMap::new(),
+            doubtful: HashSet::new(),
             cursors: HashMap::new(),
             tx: None,
             unfinished: None,
             valid: true,
+            wants_retirement: false,
+            committed_implicitly: false,
             condemned: None,
             closed: false,
         }

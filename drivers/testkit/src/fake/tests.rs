@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use futures_util::FutureExt;
 use sql_core::driver::{
-    Batch, Call, Conn, Connector, CursorId, NamedValue, Progress, Statement, StmtId,
+    Batch, Call, Conn, Connector, CursorId, Driver, NamedValue, Progress, Statement, StmtId,
 };
 use sql_core::{Error, ExecResult, Result, TxOptions};
 
@@ -102,13 +102,13 @@ impl Conn for Careless {
     }
 }
 
-impl sql_core::driver::Driver for CarelessDriver {
+struct CarelessDriver(Fake);
+
+impl Driver for CarelessDriver {
     fn open<'a>(&'a self, _: &'a str) -> Call<'a, Box<dyn Conn>> {
         Call::new(async { Ok(Box::new(Careless(self.0.connect().await?)) as _) })
     }
 }
-
-struct CarelessDriver(Fake);
 
 #[tokio::test]
 async fn a_call_beside_a_cursor_and_an_unknown_cursor_are_violations() {

@@ -169,3 +169,29 @@ fn an_invalid_connection_is_not_pooled() {
         Ok(())
     });
 }
+
+#[test]
+fn a_connection_that_asks_to_retire_serves_its_holder_and_is_then_closed() {
+    on_fake(async |db, fake| {
+        fake.on(Op::Exec).once().retire();
+        let conn = db.conn().await?;
+        conn.exec("huge", ()).await?;
+        assert_eq!(number(&conn).await?, 1);
+        drop(conn);
+        assert_eq!((number(db).await?, fake.open_conns()), (2, vec![2]));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_second_transaction_on_a_conn_is_refused_and_the_first_goes_on() {
+    on_fake(async |db, fake| {
+        let conn = db.conn().await?;
+        let tx = conn.begin().await?;
+        tx.exec("insert", ()).await?;
+        assert_err!(conn.begin().await, Error::Unsupported(_));
+        tx.commit().await?;
+        assert_eq!(calls(fake), ["Begin", "Exec insert", "Commit"]);
+        Ok(())
+    });
+}

@@ -247,3 +247,48 @@ fn a_context_covers_taking_a_conn_or_preparing_but_not_their_later_use() {
         Ok(())
     });
 }
+
+#[test]
+fn a_statement_that_its_context_never_let_start_leaves_the_transaction_usable() {
+    on_fake(async |db, fake| {
+        let tx = db.begin().await?;
+        let expired = within(ms(0));
+        assert_err!(
+            tx.with(&expired).exec("never", ()).await,
+            Error::DeadlineExceeded
+        );
+        tx.exec("insert", ()).await?;
+        tx.commit().await?;
+        assert_eq!(fake.stored(), ["insert"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn rows_that_their_context_ends_never_leave_a_write_half_committed() {
+    on_fake(async |db, fake| {
+        script_numbers(fake, 5);
+        fake.on(Op::CloseCursor).hang();
+        let tx = db.begin().await?;
+        let _rows = tx
+            .with(&within(ms(10)))
+            .query("insert returning numbers", ())
+            .await?;
+        pass(secs(1)).await;
+        assert_eq!(fake.count(Op::Recover), 1);
+        assert_err!(tx.commit().await, Error::TxAborted(_));
+        Ok(())
+    });
+}
+
+#[test]
+fn an_inner_context_does_not_lift_an_outer_one() {
+    on_fake(async |db, fake| {
+        fake.on(Op::Exec).hang();
+        let tx = db.with(&within(ms(10))).begin().await?;
+        let (result, took) = timed(tx.with(&within(secs(10))).exec("slow", ())).await;
+        assert_err!(result, Error::DeadlineExceeded);
+        assert_eq!(took, ms(10));
+        Ok(())
+    });
+}

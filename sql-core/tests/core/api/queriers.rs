@@ -45,11 +45,37 @@ fn a_querier_can_be_stored_with_its_type_erased() {
     on_fake(async |db, fake| {
         let tx = Arc::new(db.begin().await?);
         for repository in [Repository(Arc::new(db.clone())), Repository(tx.clone())] {
-            let task = async move { use_every_method(&repository.0).await };
-            task.await?;
+            let task = tokio::spawn(async move { use_every_method(&repository.0).await });
+            task.await.unwrap()?;
         }
         tx.rollback().await?;
         assert_eq!(fake.stored(), ["insert(1)", "insert(2)", "insert(3)"]);
+        Ok(())
+    });
+}
+
+/// The compiler's proof that a future is `Send` is fragile where generics and closures meet.
+#[test]
+fn generic_callers_contexts_and_closures_can_be_spawned() {
+    on_fake(async |db, fake| {
+        let db = db.clone();
+        let task = tokio::spawn(async move {
+            let (ctx, names) = (within(secs(1)), ["ann".to_owned()]);
+            let (conn, tx) = (db.conn().await?, db.begin().await?);
+            use_every_method(&db.with(&ctx)).await?;
+            use_every_method(&conn.with(&ctx)).await?;
+            use_every_method(&tx).await?;
+            use_every_method(&tx.target()).await?;
+            conn.raw(async |raw| raw.ping().await).await?;
+            tx.raw(async |raw| raw.ping().await).await?;
+            db.exec_many("insert", names.iter().map(|name| (name,)))
+                .await?;
+            let stmt = db.prepare("insert").await?;
+            stmt.with(&ctx).exec((names[0].as_str(),)).await?;
+            tx.commit().await
+        });
+        task.await.unwrap()?;
+        assert_eq!(fake.stored().len(), 14);
         Ok(())
     });
 }

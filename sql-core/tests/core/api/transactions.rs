@@ -248,3 +248,42 @@ fn transactions_work_when_the_driver_cannot_tell_their_status() {
         Ok(())
     });
 }
+
+#[test]
+fn a_failed_statement_that_committed_first_is_not_reported_as_a_rollback() {
+    on_fake(async |db, fake| {
+        fake.on(Op::Exec).sql("create").commit_tx();
+        fake.on(Op::Exec).sql("create").fail(refused());
+        let tx = db.begin().await?;
+        tx.exec("insert", ()).await?;
+        assert_refused(tx.exec("create table", ()).await);
+        assert_err!(tx.commit().await, Error::TxEndedByStatement);
+        assert_eq!(fake.stored(), ["insert"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn streamed_rows_that_leave_a_transaction_open_end_with_the_same_advice() {
+    on_fake(async |db, fake| {
+        script_numbers(fake, 3);
+        fake.on(Op::Query).begin_tx();
+        assert_err!(db.query_all::<i32>("numbers", ()).await, Error::TxLeftOpen);
+        settle().await;
+        assert_at_rest(db, fake);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_rollback_stops_a_statement_that_another_future_is_running() {
+    on_fake(async |db, fake| {
+        fake.on(Op::Exec).hang();
+        let tx = db.begin().await?;
+        let (running, rolled_back) = tokio::join!(biased; tx.exec("slow", ()), tx.rollback());
+        assert_err!(running, Error::TxDone);
+        settle().await;
+        assert_eq!(calls(fake), ["Begin", "Exec slow", "Recover", "Rollback"]);
+        rolled_back
+    });
+}

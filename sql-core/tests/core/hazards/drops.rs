@@ -306,3 +306,40 @@ fn a_silent_peer_cannot_keep_a_slot_through_any_clean_up() {
         });
     }
 }
+
+#[test]
+fn a_raw_transaction_in_which_a_statement_was_dropped_cannot_commit() {
+    on_fake(async |db, fake| {
+        fake.on(Op::Exec).sql("slow").hang();
+        let conn = db.conn().await?;
+        conn.exec("begin", ()).await?;
+        abandon(conn.exec("slow", ())).await;
+        assert!(conn.exec("commit", ()).await.is_err() && fake.stored().is_empty());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_raw_begin_that_was_dropped_does_not_swallow_a_conns_later_writes() {
+    on_fake(async |db, fake| {
+        fake.on(Op::Exec).once().begin_tx();
+        fake.on(Op::Exec).once().hang();
+        let conn = db.conn().await?;
+        abandon(conn.exec("a script with a transaction", ())).await;
+        let acknowledged = conn.exec("insert", ()).await.is_ok();
+        drop(conn);
+        assert_eq!(fake.stored().contains(&"insert".to_owned()), acknowledged);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_batchs_commit_that_is_dropped_in_flight_also_finishes_in_the_background() {
+    on_fake(async |db, fake| {
+        fake.on(Op::Commit).delay(ms(100));
+        abandon(db.exec_many("insert", [(1,), (2,)])).await;
+        pass(ms(100)).await;
+        assert_eq!(fake.calls(Op::Commit)[0].outcome, Outcome::Succeeded);
+        Ok(())
+    });
+}

@@ -198,3 +198,14 @@ fn thousands_of_impatient_waiters_lose_no_slot() {
         Ok(())
     });
 }
+
+#[test]
+fn a_lone_caller_is_not_stuck_behind_an_abandoned_dial_that_hangs() {
+    on_fake(async |db, fake| {
+        fake.on(Op::Connect).once().hang();
+        assert!(timeout(secs(2), db.ping()).await.is_err());
+        let (result, took) = timed(db.ping()).await;
+        assert_eq!(took, ms(0));
+        result
+    });
+}
