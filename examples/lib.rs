@@ -20,3 +20,11 @@ struct MysqlReadme;
 #[doc = include_str!("../docs/postgres.md")]
 #[doc = include_str!("../drivers/postgres/README.md")]
 struct Postgres;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/sqlite.md")]
+struct Sqlite;
+
+#[cfg(doctest)]
+#[doc = include_str!("../drivers/sqlite/README.md")]
+struct SqliteReadme;

@@ -176,8 +176,12 @@ impl driver::Conn for Conn {
         self.fill(batch, move |session, batch| session.fetch(cursor, batch))
     }
 
+    /// Cancelling this would undo a write whose first rows the caller has seen.
     fn close_cursor(&mut self, cursor: CursorId) -> Call<'_, ()> {
-        Call::new(self.worker.run(move |session| session.close_cursor(cursor)))
+        Call::new(
+            self.worker
+                .run_to_end(move |session| session.close_cursor(cursor)),
+        )
     }
 
     fn interleaves_cursors(&mut self) -> bool {
@@ -195,10 +199,8 @@ impl driver::Conn for Conn {
             return pacing::finish(Duration::ZERO, Ok(None));
         }
         let sql = sql.to_owned();
-        Call::new(
-            self.worker
-                .run(move |session| session.prepare(id, &sql).map(|()| None)),
-        )
+        let prepare = move |session: &mut Session<'_>| session.prepare(id, &sql).map(|()| None);
+        Call::new(self.worker.run(prepare))
     }
 
     fn close_stmt(&mut self, id: StmtId) -> Call<'_, ()> {

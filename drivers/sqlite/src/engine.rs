@@ -7,17 +7,12 @@ use jiff::tz::TimeZone;
 use rusqlite::{Connection, ErrorCode};
 use sql_core::Result;
 
+use crate::config::Location;
 use crate::connector::Database;
 use crate::error::convert;
 use crate::plan::Plans;
 use crate::session::Session;
 use crate::signals::Signals;
-
-/// mattn's defaults, where those of the bundled SQLite differ.
-const DEFAULTS: [(&str, &str); 2] = [
-    ("foreign_keys", "PRAGMA foreign_keys = off"),
-    ("synchronous", "PRAGMA synchronous = normal"),
-];
 
 pub(crate) struct Engine {
     conn: Connection,
@@ -64,12 +59,17 @@ impl Engine {
             engine.state.handler_lent = true;
             engine.take_handler_back()?;
         }
-        // The defaults come last, because they read the file and some pragmas must precede that.
-        let is_set = |name| others.iter().any(|one| one.is(name));
-        let defaults = DEFAULTS.iter().filter(|(name, _)| !is_set(name));
-        let defaults = defaults.map(|(_, sql)| (*sql).to_owned());
-        for sql in others.iter().map(|pragma| pragma.sql()).chain(defaults) {
-            engine.set_up(&sql)?;
+        for pragma in &others {
+            engine.set_up(&pragma.sql())?;
+        }
+        // mattn's defaults come last, because some pragmas must precede any read of the file.
+        let is_set = |name| others.iter().any(|pragma| pragma.is(name));
+        if !is_set("foreign_keys") {
+            engine.set_up("PRAGMA foreign_keys = off")?;
+        }
+        // In memory this would do nothing but wait for the open transactions.
+        if !is_set("synchronous") && !matches!(config.location, Location::Memory(_)) {
+            engine.set_up("PRAGMA synchronous = normal")?;
         }
         for hook in &config.hooks {
             engine.lend(|conn| hook(conn))?;

@@ -9,15 +9,17 @@ use tokio::task::coop;
 
 /// About what it costs to put a thread to sleep and wake it, there and back.
 const SPIN: Duration = Duration::from_micros(80);
-/// After repeated misses, one wait in two to this power spins.
-const MAX_MISSES: u32 = 7;
+/// The hits that make up for a miss: spinning goes on while four in five succeed.
+const MISS_WEIGHT: u32 = 4;
+/// At this score, a miss is followed by 255 waits without spinning.
+const MAX_MISSES: u32 = 16;
 /// tokio gives a task 128 units for each turn, so a turn holds about half a millisecond of work.
 const MICROS_PER_UNIT: u128 = 4;
 
 /// Waits briefly without sleeping, as long as that has been paying off.
 ///
 /// A short write takes less time than waking a thread does. Spinning is wasted when the other
-/// side is slow or has no core to run on, so each miss doubles the waits that go without it.
+/// side is slow or has no core to run on, so after each miss more waits go without it.
 #[derive(Default)]
 pub(crate) struct Spinner {
     misses: u32,
@@ -33,13 +35,13 @@ impl Spinner {
         let start = Instant::now();
         while start.elapsed() < SPIN {
             if let Some(value) = poll() {
-                self.misses = 0;
+                self.misses = self.misses.saturating_sub(1);
                 return Some(value);
             }
             std::hint::spin_loop();
         }
-        self.skips = (1 << self.misses) - 1;
-        self.misses = (self.misses + 1).min(MAX_MISSES);
+        self.skips = (1 << (self.misses / 2)) - 1;
+        self.misses = (self.misses + MISS_WEIGHT).min(MAX_MISSES);
         None
     }
 }

@@ -32,6 +32,22 @@ enum Work {
     Engine(EngineWork),
 }
 
+impl Work {
+    fn in_session<T: Send + 'static>(
+        work: impl FnOnce(&mut Session<'_>) -> T + Send + 'static,
+    ) -> (Self, oneshot::Receiver<T>) {
+        let (sender, reply) = oneshot::channel();
+        let work: SessionWork = Box::new(|session| reply_with(sender, work(session)));
+        (Self::Session(work), reply)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnDrop {
+    Cancel,
+    Finish,
+}
+
 struct Job {
     number: u64,
     work: Work,
@@ -124,9 +140,17 @@ impl Worker {
         &mut self,
         work: impl FnOnce(&mut Session<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (sender, reply) = oneshot::channel();
-        let work: SessionWork = Box::new(|session| reply_with(sender, work(session)));
-        self.send(Work::Session(work), reply).await
+        let (work, reply) = Work::in_session(work);
+        self.send(work, reply, OnDrop::Cancel).await
+    }
+
+    /// As [`run`](Self::run), but the work goes on if the future is dropped.
+    pub(crate) async fn run_to_end<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut Session<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (work, reply) = Work::in_session(work);
+        self.send(work, reply, OnDrop::Finish).await
     }
 
     /// As [`run`](Self::run), for work that opens, closes or lends the connection.
@@ -136,24 +160,30 @@ impl Worker {
     ) -> Result<T> {
         let (sender, reply) = oneshot::channel();
         let work: EngineWork = Box::new(|engine| reply_with(sender, work(engine)));
-        self.send(Work::Engine(work), reply).await
+        self.send(Work::Engine(work), reply, OnDrop::Cancel).await
     }
 
-    async fn send<T>(&mut self, work: Work, mut reply: oneshot::Receiver<Result<T>>) -> Result<T> {
+    async fn send<T>(
+        &mut self,
+        work: Work,
+        reply: oneshot::Receiver<Result<T>>,
+        on_drop: OnDrop,
+    ) -> Result<T> {
         let number = self.sent + 1;
         if self.lost || self.jobs.send(Job { number, work }).is_err() {
             self.lost = true;
             return Err(Error::BadConn);
         }
         self.sent = number;
-        let cancel = CancelOnDrop(&self.shared.signals, number);
+        let cancel =
+            (on_drop == OnDrop::Cancel).then(|| CancelOnDrop(&self.shared.signals, number));
         let start = Instant::now();
         let early = self.spinner.spin(|| (!reply.is_empty()).then_some(()));
         if early.is_some() {
             // Awaiting the reply then yields if the task's turn is over.
             pacing::charge(start.elapsed());
         }
-        let result = (&mut reply).await;
+        let result = reply.await;
         std::mem::forget(cancel);
         self.answered = number;
         result.unwrap_or_else(|_| {

@@ -121,3 +121,13 @@ async fn a_warm_query_that_turns_endless_leaves_the_runtime_free() {
     }
     assert_eq!(db.query_row(&sql, (2,)).scan::<i64>().await.unwrap(), 2);
 }
+
+#[tokio::test]
+async fn a_write_whose_returned_rows_are_abandoned_is_stored() {
+    let db = single("create table t (a)").await;
+    let sql = format!("{NUMBERS} insert into t select i from n limit 200000 returning a");
+    let mut rows = db.query(&sql, ()).await.unwrap();
+    rows.next().await.unwrap().unwrap();
+    drop(rows);
+    assert_eq!(count(&db, "t").await, 200_000);
+}

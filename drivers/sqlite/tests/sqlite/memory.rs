@@ -48,8 +48,8 @@ async fn writers_to_memory_wait_for_each_other() {
     run(&db, "create table t (a)").await;
     let tx = db.begin().await.unwrap();
     run(&tx, "insert into t values (1)").await;
-    let conn = db.conn();
-    let write = async { run(&conn.await.unwrap(), "insert into t values (2)").await };
+    let conn = db.conn().await.unwrap();
+    let write = run(&conn, "insert into t values (2)");
     let ((), committed) = tokio::join!(biased; write, tx.commit());
     committed.unwrap();
     assert_eq!(count(&db, "t").await, 2);
