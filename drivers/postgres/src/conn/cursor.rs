@@ -13,7 +13,7 @@ use sql_core::{Error, Result};
 
 use super::Connection;
 use super::answer::Completion;
-use super::execute::needs_script;
+use super::sql::needs_script;
 use crate::error::malformed;
 use crate::types::Format;
 use crate::wire::{Frame, Request};

@@ -17,9 +17,10 @@ use sql_core::{Error, ExecResult, Result};
 
 use super::Connection;
 use super::answer::{Completion, was_terminated};
+use super::sql::{self, is_copy, needs_script};
 use super::statements::Prepared;
 use crate::error::{malformed, repeatable, sql_state};
-use crate::types::{self, Format, MAX_MESSAGE, Shape};
+use crate::types::{self, Format, Shape};
 use crate::wire::{COPY_IN_ADVICE, Frame, Request, Status};
 
 /// One list of arguments for each run of a statement.
@@ -66,7 +67,7 @@ impl Connection {
     }
 
     pub(super) fn send_script(&mut self, sql: &str, request: Request) -> Result<()> {
-        check_sql(sql)?;
+        sql::check(sql)?;
         // Nothing in the answer to a Query shows whether it began, so look for a hang-up first.
         self.check_alive()?;
         self.wire
@@ -141,7 +142,7 @@ impl Connection {
     }
 
     pub(super) async fn describe_as(&mut self, name: String, sql: &str) -> Result<Prepared> {
-        check_sql(sql)?;
+        sql::check(sql)?;
         self.check_ready()?;
         self.wire.start(Request::Extended, |out| {
             parse_and_describe(&name, sql, out).map(|()| frontend::sync(out))
@@ -178,7 +179,7 @@ impl Connection {
             named.map_or(("", &[][..]), |named| (&named.name, &named.shape.formats));
         self.wire.start(Request::Extended, |out| {
             if named.is_none() {
-                check_sql(sql)?;
+                sql::check(sql)?;
                 parse_and_describe("", sql, out)?;
             }
             for args in runs {
@@ -235,29 +236,6 @@ impl Connection {
 fn parse_and_describe(name: &str, sql: &str, out: &mut BytesMut) -> Result<()> {
     frontend::parse(name, sql, [], out).map_err(Error::other)?;
     frontend::describe(b'S', name, out).map_err(Error::other)
-}
-
-fn check_sql(sql: &str) -> Result<()> {
-    let problem = if sql.len() > MAX_MESSAGE - 64 {
-        "PostgreSQL takes at most 1 GiB of SQL in a statement"
-    } else if sql.contains('\0') {
-        "the SQL contains a NUL byte, which PostgreSQL cannot take"
-    } else {
-        return Ok(());
-    };
-    Err(Error::Unsupported(problem.to_owned()))
-}
-
-/// Whether SQL with no arguments must go in a Query message. A `;` in a string or a comment is a
-/// false alarm that does no harm.
-pub(super) fn needs_script(sql: &str) -> bool {
-    let sql = sql.trim_end_matches(|c: char| c == ';' || c.is_ascii_whitespace());
-    sql.contains(';') || is_copy(sql)
-}
-
-fn is_copy(sql: &str) -> bool {
-    let first_word = sql.split_ascii_whitespace().next();
-    first_word.is_some_and(|word| word.eq_ignore_ascii_case("copy"))
 }
 
 /// Whether a schema change since the statement was prepared could be the cause: other result

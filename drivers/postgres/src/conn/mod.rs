@@ -5,6 +5,7 @@ mod copy;
 mod cursor;
 mod execute;
 mod recover;
+mod sql;
 mod statements;
 mod transaction;
 

@@ -1,6 +1,7 @@
 //! The statements that a session keeps prepared.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use bytes::BytesMut;
@@ -8,6 +9,7 @@ use lru::LruCache;
 use postgres_protocol::message::frontend;
 use sql_core::driver::{Statement, StmtId};
 
+use super::sql::borrows_its_columns;
 use crate::types::Shape;
 
 /// The most SQL text that the cache holds, since the server's memory grows with it too.
@@ -41,14 +43,16 @@ impl Statements {
             cached: LruCache::unbounded(),
             cached_bytes: 0,
             capacity,
-            next_name: fastrand::u64(..),
+            next_name: RandomState::new().hash_one(()),
             unclaimed: None,
         }
     }
 
     /// Whether `statement` gets a name and is kept.
     pub(super) fn keeps(&self, statement: Statement<'_>) -> bool {
-        self.capacity > 0 && (statement.id.is_some() || statement.sql.len() <= MAX_CACHED_BYTES)
+        self.capacity > 0
+            && (statement.id.is_some() || statement.sql.len() <= MAX_CACHED_BYTES)
+            && !borrows_its_columns(statement.sql)
     }
 
     pub(super) fn get(&mut self, statement: Statement<'_>) -> Option<Arc<Prepared>> {

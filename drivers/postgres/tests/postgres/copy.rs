@@ -169,9 +169,10 @@ async fn copy_through_the_wrong_method_points_to_the_right_one() {
         "STDIN",
     );
     assert_fails(db.copy_out(LOAD, Vec::new()).await, "STDOUT");
+    assert_fails(db.query(&format!("/* a */ {LOAD}"), ()).await, "copy_in");
     assert_eq!(count(&db).await, 0);
 
-    // Behind a comment it is not seen in time, which costs the connection.
-    assert_fails(db.query(&format!("/**/ {LOAD}"), ()).await, "copy_in");
+    // A batch cannot go as a script, so here the mistake costs the connection.
+    assert_fails(db.exec_many(LOAD, [()]).await, "copy_in");
     db.ping().await.unwrap();
 }

@@ -220,3 +220,28 @@ async fn a_batch_stops_at_its_first_error_and_stores_nothing() {
         assert_eq!(stored.rows_affected().unwrap(), 2_500);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+async fn a_cursor_name_can_be_used_again_for_other_columns() {
+    let db = db();
+    let fetch = "-- name: Next\n/* a /* nested */ comment */ FETCH 1 FROM c";
+    let held = db.prepare(fetch).await.unwrap();
+    for (select, expected) in [
+        ("1::int8", "1"),
+        ("1.5::float8", "1.5"),
+        ("'eight ch'", "eight ch"),
+    ] {
+        let tx = db.begin().await.unwrap();
+        let declare = format!("declare c cursor for select {select} from generate_series(1, 2)");
+        tx.exec(&declare, ()).await.unwrap();
+        assert_eq!(
+            tx.query_row(fetch, ()).scan::<String>().await.unwrap(),
+            expected
+        );
+        assert_eq!(
+            tx.stmt(&held).query_row(()).scan::<String>().await.unwrap(),
+            expected
+        );
+    }
+}
