@@ -68,7 +68,20 @@ pub(crate) async fn check_for_leaks(db: DB, fake: &Fake) -> Result<()> {
     settle().await;
     assert_at_rest(&db, fake);
     for conn in fake.conn_states() {
-        assert!(conn.statements.is_empty(), "leaked statements: {conn:?}");
+        let history = || {
+            let events = fake
+                .log()
+                .into_iter()
+                .filter(|event| event.conn == conn.number);
+            events
+                .map(|event| format!("{event}: {:?}", event.outcome))
+                .collect::<Vec<_>>()
+        };
+        assert!(
+            conn.statements.is_empty(),
+            "leaked statements: {conn:?} after {:?}",
+            history()
+        );
     }
 
     db.close().await?;

@@ -343,3 +343,19 @@ fn a_batchs_commit_that_is_dropped_in_flight_also_finishes_in_the_background() {
         Ok(())
     });
 }
+
+#[test]
+fn a_statement_whose_close_is_cut_short_does_not_stay_on_the_server() {
+    on_fake(async |db, fake| {
+        // Scripted to fail, the close does none of its work before it hangs.
+        fake.on(Op::CloseStmt).once().fail(refused());
+        fake.on(Op::CloseStmt).once().hang();
+        let conn = db.conn().await?;
+        drop(conn.prepare("select").await?);
+        pass(CLEAN_UP).await;
+        drop(conn);
+        settle().await;
+        assert_eq!(open_statements(fake), 0);
+        Ok(())
+    });
+}

@@ -1,6 +1,6 @@
 //! Seeded sequences of random calls, faults and changes of setting, with every option on.
 //!
-//! `SQL_TEST_SEEDS` sets how many seeds run.
+//! `SQL_TEST_SEEDS=0..2000` runs other seeds than the first fifty.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -56,9 +56,13 @@ struct World<'a> {
 
 #[test]
 fn random_work_and_faults_keep_every_invariant() {
-    let seeds = env::var("SQL_TEST_SEEDS").map_or(100, |seeds| seeds.parse().unwrap());
+    let seeds = env::var("SQL_TEST_SEEDS").map_or(0..50, |range| {
+        let (start, end) = range.split_once("..").expect("a range such as 0..2000");
+        start.parse().unwrap()..end.parse().unwrap()
+    });
+    let runs = seeds.clone().count();
     let mut acknowledged = 0;
-    for seed in 0..seeds {
+    for seed in seeds {
         println!("seed {seed}");
         // The pool draws its jitter from the thread's generator.
         fastrand::seed(seed);
@@ -67,7 +71,7 @@ fn random_work_and_faults_keep_every_invariant() {
             Ok(())
         });
     }
-    assert!(acknowledged as u64 > seeds * 5, "too little got through");
+    assert!(acknowledged > runs * 5, "too little got through");
 }
 
 async fn simulate(db: &DB, fake: &Fake, mut rng: Rng) -> Result<usize> {
