@@ -76,12 +76,7 @@ pub struct Connector(Arc<Database>);
 impl Connector {
     /// A connector for `config`. It opens nothing yet.
     pub fn new(config: Config) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
-        Self(Arc::new(Database {
-            config,
-            number: NEXT.fetch_add(1, Ordering::Relaxed),
-            anchor: Mutex::new(None),
-        }))
+        Self(Arc::new(Database::new(config)))
     }
 }
 
@@ -121,6 +116,15 @@ pub(crate) struct Database {
 }
 
 impl Database {
+    pub(crate) fn new(config: Config) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self {
+            config,
+            number: NEXT.fetch_add(1, Ordering::Relaxed),
+            anchor: Mutex::new(None),
+        }
+    }
+
     /// Opens a connection and sets nothing up. It blocks.
     pub(crate) fn open(&self) -> rusqlite::Result<Connection> {
         let access = if self.config.read_only {

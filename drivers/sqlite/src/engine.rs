@@ -162,3 +162,42 @@ impl Drop for Engine {
         let _ = self.conn.prepare("ROLLBACK");
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use sql_core::driver::Batch;
+
+    use super::*;
+    use crate::Config;
+    use crate::args::Packed;
+
+    #[test]
+    fn a_short_read_comes_to_run_inline_except_after_a_write_in_its_transaction() {
+        let signals = Arc::new(Signals::new());
+        signals.start_job(1);
+        let mut engine = Engine::open(&Database::new(Config::memory()), &signals).unwrap();
+        let mut session = engine.session();
+        let mut args = Packed::default();
+        args.fill(&[&[]]).unwrap();
+        let exec = |session: &mut Session<'_>, sql| {
+            signals.start_job(1);
+            session.exec(sql, &args).unwrap();
+            session.settle();
+        };
+        // A loaded machine may spoil many runs, but not all.
+        let reaches_inline = |session: &mut Session<'_>, tries| {
+            (0..tries).any(|_| {
+                let (sql, mut batch) = ("select a from t", Batch::default());
+                exec(session, sql);
+                session.try_query(sql, &args, &mut batch);
+                batch.len() == 1
+            })
+        };
+        exec(&mut session, "create table t (a); insert into t values (1)");
+        assert!(reaches_inline(&mut session, 10_000));
+        exec(&mut session, "begin; update t set a = 2");
+        assert!(!reaches_inline(&mut session, 20));
+        exec(&mut session, "commit");
+        assert!(reaches_inline(&mut session, 10_000));
+    }
+}
