@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use sql_core::DB;
-use sql_tests::{Backend, Database, eventually, on, settled};
+use sql_tests::{Backend, Database, eventually, on, promptly, settled};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
 
@@ -79,7 +79,7 @@ impl Handle {
 async fn on_plain_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let (send, done) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || send.send(work()).is_ok());
-    let ended = sql_tests::promptly("the thread ends", done).await;
+    let ended = promptly("the thread ends", done).await;
     ended.expect("the thread panicked")
 }
 
@@ -114,9 +114,8 @@ async fn each_handle(database: &Database, end: fn(Runtime, Box<dyn Any>)) {
             expect_autocommit(database, &db).await;
             assert_eq!(settled(&db).await.open_connections, 1);
             // This waits for the lock if the abandoned transaction is still open.
-            database
-                .exec("update counters set n = n where id = 1")
-                .await;
+            let write = database.exec("update counters set n = n where id = 1");
+            promptly("the lock is released", write).await;
             assert_eq!(database.count("counters where n = 0").await, 2);
         }
     }

@@ -218,6 +218,13 @@ async fn a_transactions_start_or_end_can_be_dropped_anywhere(database: &Database
     };
     sweep.run("Tx::savepoint", savepoint).await;
 
+    let raw = async |t: &Trial<'_>| {
+        let tx = writer(t).await?;
+        t.cut(tx.raw(async |raw| raw.ping().await)).await?;
+        commit(tx, Stored::Once).await
+    };
+    sweep.run("Tx::raw", raw).await;
+
     for keep in [true, false] {
         let end_savepoint = async |t: &Trial<'_>| {
             let tx = t.db.begin().await?;
@@ -227,6 +234,7 @@ async fn a_transactions_start_or_end_can_be_dropped_anywhere(database: &Database
                 true => t.cut(inner.commit()).await.map(Stored::after),
                 false => unwritten(t.cut(inner.rollback()).await),
             };
+            drop(inner);
             commit(tx, stored?).await
         };
         let name = format!("the end of a savepoint (kept: {keep})");
