@@ -22,18 +22,28 @@ impl Request<'_> {
         let mut op = ExecMany {
             source: self.source,
             rows: rows.peekable(),
+            needs_commit: false,
         };
-        Ok(traced(trace, self.site.perform(&mut op).await)?.0)
+        let result = match self.site.perform(&mut op).await {
+            Ok((total, seat)) if op.needs_commit => {
+                let commit = seat.into_turn().commit_own_tx(self.site.target.ctx);
+                commit.await.map(|()| total)
+            }
+            result => result.map(|(total, _)| total),
+        };
+        traced(trace, result)
     }
 }
 
 struct ExecMany<'a, I: Iterator> {
     source: Source<'a>,
     rows: Peekable<I>,
+    needs_commit: bool,
 }
 
 impl<I: Iterator<Item: Params> + Send> Op for ExecMany<'_, I> {
     type Output = ExecResult;
+    const BEGINS_TX: bool = true;
 
     async fn run(&mut self, conn: &mut DriverConn) -> Result<ExecResult> {
         if self.rows.peek().is_none() {
@@ -44,20 +54,10 @@ impl<I: Iterator<Item: Params> + Send> Op for ExecMany<'_, I> {
             true => conn.savepoint(SAVEPOINT).await?,
             false => conn.begin(TxOptions::new()).await?,
         }
-        let mut result = self.run_chunks(conn).await.map_err(|error| match error {
-            // Nothing was committed, so nothing is in doubt; and the rows are used up.
-            Error::BadConn | Error::OutcomeUnknown(_) => Error::tx_aborted(error),
-            error => error,
-        });
-        if result.is_ok() {
-            let finished = match is_nested {
-                true => conn.release_savepoint(SAVEPOINT).await,
-                false => conn.commit().await,
-            };
-            result = finished.and(result).map_err(|error| match error {
-                Error::BadConn => Error::tx_aborted(error),
-                error => error,
-            });
+        self.needs_commit = !is_nested;
+        let mut result = self.run_chunks(conn).await;
+        if is_nested && result.is_ok() {
+            result = conn.release_savepoint(SAVEPOINT).await.and(result);
         }
         if result.is_err() && conn.is_usable() && conn.has_open_tx() {
             if !is_nested {
@@ -66,7 +66,11 @@ impl<I: Iterator<Item: Params> + Send> Op for ExecMany<'_, I> {
                 conn.condemn(CloseCause::Broken);
             }
         }
-        result
+        result.map_err(|error| match error {
+            // Nothing was committed, so nothing is in doubt; and the rows are used up.
+            Error::BadConn | Error::OutcomeUnknown(_) => Error::tx_aborted(error),
+            error => error,
+        })
     }
 }
 

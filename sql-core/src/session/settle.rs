@@ -16,7 +16,10 @@ impl Turn {
         while self.needs_settling() && self.session.lost.get().is_none() {
             let ended_tx = self.line().txs.iter().position(|tx| tx.has_ended());
             if self.conn().dirty {
-                self.conn().recover().await;
+                let conn = self.conn();
+                conn.recover().await;
+                // A transaction that the dropped call opened must not swallow later statements.
+                conn.in_tx |= conn.is_usable() && conn.has_open_tx();
             } else if let Some(rows) = self.line().take_ended_rows() {
                 self.discard_rows(rows).await;
             } else if let Some(depth @ 1..) = ended_tx {

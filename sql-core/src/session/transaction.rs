@@ -42,6 +42,24 @@ impl Turn {
         Pinned::new(&self.session, scope)
     }
 
+    /// Commits a transaction that began in this turn, and that no `Tx` stands for.
+    pub(crate) async fn commit_own_tx(mut self, ctx: Option<&Context>) -> Result<()> {
+        let scope = Scope::new(ScopeKind::Tx, None, None);
+        scope.end(End::Closed);
+        self.line().txs.push(scope);
+        self.commit_unstoppably(0, ctx).await
+    }
+
+    async fn commit_unstoppably(self, depth: usize, ctx: Option<&Context>) -> Result<()> {
+        let limit = self.session.pool.cleanup_timeout();
+        match under(ctx, pin!(Unstoppable::new(limit, self.commit(depth)))).await {
+            Err(error @ (Error::Canceled | Error::DeadlineExceeded)) => {
+                Err(Error::outcome_unknown(error))
+            }
+            result => result,
+        }
+    }
+
     /// `depth` has just been ended, and so have the rows that were opened in it.
     async fn commit(mut self, depth: usize) -> Result<()> {
         let mut result = self.finish_rows().await.map_err(Error::tx_aborted);
@@ -101,16 +119,7 @@ impl Pinned {
         let Some(depth) = depth.filter(|_| self.scope.end(End::Closed)) else {
             return self.check().and(Err(Error::TxDone));
         };
-        let commit = pin!(Unstoppable::new(
-            self.session.pool.cleanup_timeout(),
-            turn.commit(depth)
-        ));
-        match under(ctx, commit).await {
-            Err(error @ (Error::Canceled | Error::DeadlineExceeded)) => {
-                Err(Error::outcome_unknown(error))
-            }
-            result => result,
-        }
+        turn.commit_unstoppably(depth, ctx).await
     }
 
     pub(crate) async fn rollback(&self) -> Result<()> {
