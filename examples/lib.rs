@@ -1,5 +1,21 @@
 //! Example programs, and the Rust examples of the manual as doctests.
 
+use sql_core::{DB, Result};
+
+/// Runs an example of the manual on a new database that holds two users.
+pub fn run(example: impl AsyncFnOnce(DB) -> Result<()>) {
+    let runtime = tokio::runtime::Runtime::new().expect("a runtime");
+    let outcome = runtime.block_on(async {
+        sql_sqlite::register();
+        let db = sql_core::open("sqlite3", ":memory:")?;
+        let users = "create table users (id integer primary key, name text unique, age integer, email text);
+            insert into users values (1, 'ann', 31, 'ann@example.com'), (2, 'bob', 27, null)";
+        db.exec(users, ()).await?;
+        example(db).await
+    });
+    outcome.expect("the example runs");
+}
+
 #[cfg(doctest)]
 #[doc = include_str!("../docs/add-ons.md")]
 struct AddOns;
@@ -28,3 +44,19 @@ struct Sqlite;
 #[cfg(doctest)]
 #[doc = include_str!("../drivers/sqlite/README.md")]
 struct SqliteReadme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guide.md")]
+struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/lifecycle.md")]
+struct Lifecycle;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/writing-a-driver.md")]
+struct WritingADriver;

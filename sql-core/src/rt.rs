@@ -2,27 +2,32 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+#[cfg(not(test))]
+use std::sync;
 use std::sync::PoisonError;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_core::future::BoxFuture;
 use futures_util::FutureExt;
+// This crate's unit tests are loom models.
+#[cfg(test)]
+use loom::sync;
 use tokio::runtime::Handle;
 use tokio::task::{AbortHandle, unconstrained};
 use tokio::time::sleep;
 
 /// A mutex without poisoning: no foreign code runs under any of ours.
 #[derive(Debug, Default)]
-pub(crate) struct Mutex<T>(std::sync::Mutex<T>);
+pub(crate) struct Mutex<T>(sync::Mutex<T>);
 
 impl<T> Mutex<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self(std::sync::Mutex::new(value))
+        Self(sync::Mutex::new(value))
     }
 
     #[inline]
-    pub(crate) fn lock(&self) -> std::sync::MutexGuard<'_, T> {
+    pub(crate) fn lock(&self) -> sync::MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -2,6 +2,7 @@
 //! folder that `GO_PARITY_CASES` names.
 
 mod api_tour;
+mod go_names;
 mod go_tests;
 mod pool;
 mod scan;

@@ -22,6 +22,8 @@ mod acquire;
 mod close;
 mod driver_conn;
 mod lease;
+#[cfg(test)]
+mod models;
 mod opener;
 mod prepared;
 mod residents;

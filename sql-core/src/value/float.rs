@@ -5,12 +5,32 @@ pub(super) fn format(value: f64) -> String {
     if value.is_infinite() {
         return if value > 0.0 { "+Inf" } else { "-Inf" }.to_owned();
     }
-    let scientific = format!("{value:e}");
+    let scientific = shortest(value);
     let Some((digits, exponent)) = scientific.split_once('e') else {
         return scientific; // NaN
     };
-    match exponent.parse::<i32>() {
-        Ok(exponent) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),
-        _ => value.to_string(),
+    let exponent: i32 = exponent.parse().expect("an exponent that was just printed");
+    if !(-4..6).contains(&exponent) {
+        return format!("{digits}e{exponent:+03}");
     }
+    let decimals = decimals(digits).saturating_add_signed(-exponent as isize);
+    format!("{value:.decimals$}")
+}
+
+/// Where two forms of the same length are equally near, Rust rounds up and Go rounds to even.
+fn shortest(value: f64) -> String {
+    let shortest = format!("{value:e}");
+    let decimals = shortest.split('e').next().map_or(0, decimals);
+    let to_even = format!("{value:.decimals$e}");
+    if to_even.parse() == Ok(value) {
+        to_even
+    } else {
+        shortest
+    }
+}
+
+fn decimals(digits: &str) -> usize {
+    digits
+        .split_once('.')
+        .map_or(0, |(_, decimals)| decimals.len())
 }
