@@ -46,18 +46,10 @@ pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Option<A
 /// Gives up on `future` after `limit`, where zero is no limit. A future that is ready at once
 /// costs no timer.
 pub(crate) async fn within<F: Future>(limit: Duration, future: F) -> Option<F::Output> {
-    within_unpin(limit, pin!(future)).await
-}
-
-/// The same without a state machine of its own, for the checkout path.
-#[inline]
-pub(crate) fn within_unpin<F: Future + Unpin>(
-    limit: Duration,
-    mut future: F,
-) -> impl Future<Output = Option<F::Output>> {
+    let mut future = pin!(future);
     let mut timer = None;
-    poll_fn(move |cx| {
-        if let Poll::Ready(output) = Pin::new(&mut future).poll(cx) {
+    poll_fn(|cx| {
+        if let Poll::Ready(output) = future.as_mut().poll(cx) {
             return Poll::Ready(Some(output));
         }
         if limit.is_zero() {
@@ -67,6 +59,7 @@ pub(crate) fn within_unpin<F: Future + Unpin>(
         let timer = timer.get_or_insert_with(|| Box::pin(unconstrained(sleep(limit))));
         Pin::as_mut(timer).poll(cx).map(|()| None)
     })
+    .await
 }
 
 /// Runs a closure when dropped, unless it is disarmed first.

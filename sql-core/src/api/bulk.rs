@@ -45,7 +45,7 @@ impl<I: Iterator<Item: Params> + Send> Op for ExecMany<'_, I> {
     type Output = ExecResult;
     const BEGINS_TX: bool = true;
 
-    async fn run(&mut self, conn: &mut DriverConn) -> Result<ExecResult> {
+    async fn run<'c>(&'c mut self, conn: &'c mut DriverConn) -> Result<ExecResult> {
         if self.rows.peek().is_none() {
             return Ok(ExecResult::new(0));
         }

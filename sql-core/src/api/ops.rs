@@ -13,12 +13,17 @@ impl Op for Exec<'_> {
     type Output = ExecResult;
 
     #[inline]
-    async fn run(&mut self, conn: &mut DriverConn) -> Result<ExecResult> {
+    fn prepared(&self) -> Option<(&Arc<Prepared>, usize)> {
+        Some((self.0.prepared?, self.1.len()))
+    }
+
+    #[inline]
+    fn run<'c>(
+        &'c mut self,
+        conn: &'c mut DriverConn,
+    ) -> impl Future<Output = Result<ExecResult>> + Send {
         let Self(sql, args) = *self;
-        if let Some(prepared) = sql.prepared {
-            conn.prepare_for(prepared, args.len()).await?;
-        }
-        conn.call(|ci, _| ci.exec(sql.statement(), args)).await
+        conn.call(move |ci, _| ci.exec(sql.statement(), args))
     }
 }
 
@@ -27,16 +32,18 @@ pub(super) struct Query<'a>(pub(super) Sql<'a>, pub(super) &'a [NamedValue<'a>])
 impl Op for Query<'_> {
     type Output = (CursorId, Result<Progress>);
 
+    #[inline]
+    fn prepared(&self) -> Option<(&Arc<Prepared>, usize)> {
+        Some((self.0.prepared?, self.1.len()))
+    }
+
     fn deferred_error((_, progress): &Self::Output) -> Option<&Error> {
         progress.as_ref().err()
     }
 
     /// An error that follows some rows is kept for when those have been read.
-    async fn run(&mut self, conn: &mut DriverConn) -> Result<Self::Output> {
+    async fn run<'c>(&'c mut self, conn: &'c mut DriverConn) -> Result<Self::Output> {
         let Self(sql, args) = *self;
-        if let Some(prepared) = sql.prepared {
-            conn.prepare_for(prepared, args.len()).await?;
-        }
         conn.batch.reset();
         match conn.query(sql.statement(), args).await {
             (_, Err(error)) if conn.batch.is_empty() => Err(error),
@@ -51,11 +58,13 @@ impl Op for FirstRow<'_> {
     type Output = ();
 
     #[inline]
-    async fn run(&mut self, conn: &mut DriverConn) -> Result<()> {
+    fn prepared(&self) -> Option<(&Arc<Prepared>, usize)> {
+        Some((self.0.prepared?, self.1.len()))
+    }
+
+    #[inline]
+    async fn run<'c>(&'c mut self, conn: &'c mut DriverConn) -> Result<()> {
         let Self(sql, args) = *self;
-        if let Some(prepared) = sql.prepared {
-            conn.prepare_for(prepared, args.len()).await?;
-        }
         conn.batch.reset();
         // Room for a second row lets the driver reach the end of a one-row result in one call.
         conn.batch.limit_rows(2);
@@ -78,7 +87,7 @@ struct Prepare<'a>(&'a Arc<Prepared>);
 impl Op for Prepare<'_> {
     type Output = Option<usize>;
 
-    async fn run(&mut self, conn: &mut DriverConn) -> Result<Option<usize>> {
+    async fn run<'c>(&'c mut self, conn: &'c mut DriverConn) -> Result<Option<usize>> {
         conn.prepare(self.0).await
     }
 }
@@ -88,7 +97,7 @@ struct Ping;
 impl Op for Ping {
     type Output = ();
 
-    async fn run(&mut self, conn: &mut DriverConn) -> Result<()> {
+    async fn run<'c>(&'c mut self, conn: &'c mut DriverConn) -> Result<()> {
         conn.call(|ci, _| ci.ping()).await
     }
 }
@@ -99,7 +108,7 @@ impl Op for Begin {
     type Output = ();
     const BEGINS_TX: bool = true;
 
-    async fn run(&mut self, conn: &mut DriverConn) -> Result<()> {
+    async fn run<'c>(&'c mut self, conn: &'c mut DriverConn) -> Result<()> {
         // MySQL would commit the first one, and PostgreSQL would only warn.
         if conn.has_open_tx() {
             let message = "a transaction is already open on this connection; use tx.savepoint()";
@@ -114,7 +123,7 @@ struct Hold;
 impl Op for Hold {
     type Output = ();
 
-    async fn run(&mut self, _: &mut DriverConn) -> Result<()> {
+    async fn run<'c>(&'c mut self, _: &'c mut DriverConn) -> Result<()> {
         Ok(())
     }
 }

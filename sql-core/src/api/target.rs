@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::bound::{Request, Source};
 use crate::context::under;
-use crate::pool::{Acquire, CloseCause, DriverConn, Lease, Pool};
+use crate::pool::{Acquire, DriverConn, Lease, Pool, Prepared, check_arg_counts};
 use crate::session::{Pinned, Session, Turn};
 use crate::{Context, DB, Error, Result};
 
@@ -82,12 +82,21 @@ pub(super) trait Op: Send {
     /// Whether it is meant to leave a transaction open.
     const BEGINS_TX: bool = false;
 
+    /// A statement to prepare first, and the number of arguments that it is given.
+    #[inline]
+    fn prepared(&self) -> Option<(&Arc<Prepared>, usize)> {
+        None
+    }
+
     /// An error that the output keeps for later.
     fn deferred_error(_: &Self::Output) -> Option<&Error> {
         None
     }
 
-    fn run(&mut self, conn: &mut DriverConn) -> impl Future<Output = Result<Self::Output>> + Send;
+    fn run<'c>(
+        &'c mut self,
+        conn: &'c mut DriverConn,
+    ) -> impl Future<Output = Result<Self::Output>> + Send;
 }
 
 /// The connection that an [`Op`] ran on, still held.
@@ -137,16 +146,20 @@ async fn on_pool<O: Op>(
         let mut lease = (&mut acquire).await?;
         // A stale connection uses up an attempt. The last attempt's is new, and needs no check.
         if !lease.is_new {
-            if !matches!(acquire.limit(lease.reset_session()).await?, Some(Ok(()))) {
-                lease.condemn(CloseCause::Broken);
-            } else if lease.needs_ping {
+            if let Some(reset) = lease.reset_session() {
+                acquire.limit(reset).await?;
+            }
+            if lease.needs_ping && lease.is_usable() {
                 acquire.limit(Box::pin(lease.check_health())).await?;
             }
             if lease.condemned.is_some() {
                 continue;
             }
         }
-        let result = op.run(&mut lease).await;
+        let result = match op.prepared() {
+            None => op.run(&mut lease).await,
+            Some(_) => prepare_and_run(op, &mut lease).await,
+        };
         if !O::BEGINS_TX && lease.is_usable() && lease.cursors.is_empty() && lease.has_open_tx() {
             let _ = Box::pin(lease.roll_back()).await;
             return result.and(Err(Error::TxLeftOpen));
@@ -161,7 +174,14 @@ async fn on_pool<O: Op>(
 
 async fn on_session<O: Op>(pinned: &Pinned, op: &mut O) -> Result<(O::Output, Seat)> {
     let mut turn = pinned.enter_for_statement().await?;
-    let result = pinned.watch(pin!(op.run(turn.conn()))).await;
+    let result = pinned.watch(pin!(prepare_and_run(op, turn.conn()))).await;
     turn.observe(result.as_ref().map_or_else(Some, O::deferred_error));
     Ok((result?, Seat::Pinned(turn)))
+}
+
+async fn prepare_and_run<O: Op>(op: &mut O, conn: &mut DriverConn) -> Result<O::Output> {
+    if let Some((prepared, count)) = op.prepared() {
+        check_arg_counts(conn.prepare(prepared).await?, [count])?;
+    }
+    op.run(conn).await
 }

@@ -32,6 +32,13 @@ impl<'a, T> Call<'a, T> {
     }
 }
 
+impl Call<'_, ()> {
+    #[inline]
+    pub(crate) fn has_succeeded(&self) -> bool {
+        matches!(self.0, State::Ready(Some(Ok(()))))
+    }
+}
+
 // The answer is never pinned, and the future is in a box.
 impl<T> Unpin for Call<'_, T> {}
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use std::task::Poll;
 use std::time::Duration;
 
+use futures_core::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::prepared::OpenStmt;
@@ -14,7 +15,7 @@ use super::{CloseCause, Pool, Slot};
 use crate::driver::{
     self, Batch, Call, CursorId, NamedValue, Progress, RawConn, Statement, StmtId, TxStatus,
 };
-use crate::rt::within_unpin;
+use crate::rt::within;
 use crate::session::Session;
 use crate::{Error, Result, TxOptions};
 
@@ -223,10 +224,29 @@ impl DriverConn {
         })
     }
 
-    /// The driver's own check of a connection that is lent again. `None` is a timeout.
+    /// Starts the driver's own check of a connection that is lent again. It nearly always passes
+    /// at once; otherwise the future must be awaited, and condemns the connection on failure.
     #[inline]
-    pub(crate) fn reset_session(&mut self) -> impl Future<Output = Option<Result<()>>> + Unpin {
-        within_unpin(self.ping_timeout, self.chore(|ci| ci.reset_session()))
+    pub(crate) fn reset_session(&mut self) -> Option<BoxFuture<'_, ()>> {
+        let Self {
+            ci,
+            dirty,
+            condemned,
+            ping_timeout,
+            ..
+        } = self;
+        *dirty = true;
+        let call = ci.reset_session();
+        if call.has_succeeded() {
+            *dirty = false;
+            return None;
+        }
+        Some(Box::pin(async move {
+            match within(*ping_timeout, call).await {
+                Some(Ok(())) => *dirty = false,
+                _ => *condemned = Some(CloseCause::Broken),
+            }
+        }))
     }
 
     /// Hands the driver's connection to foreign code, marked dirty until that returns.

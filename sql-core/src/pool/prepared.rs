@@ -100,11 +100,6 @@ impl DriverConn {
         }
     }
 
-    /// Also checks that the statement takes `got` arguments.
-    pub(crate) async fn prepare_for(&mut self, prepared: &Arc<Prepared>, got: usize) -> Result<()> {
-        check_arg_counts(self.prepare(prepared).await?, [got])
-    }
-
     /// Whether a statement that was prepared here has been dropped.
     #[inline]
     pub(crate) fn has_dead_stmts(&mut self) -> bool {
@@ -126,13 +121,14 @@ impl DriverConn {
         stmts.filter_map(|(&id, open)| (open.owner.strong_count() == 0).then_some(id))
     }
 
-    /// A statement that cannot be closed would leak on the server, so that condemns the connection.
+    /// A close that fails or is cut short would leak on the server, so it condemns the connection.
     pub(crate) async fn close_dead_stmts(&mut self) -> Result<()> {
         for id in self.dead_stmts().collect::<Vec<_>>() {
             self.open_stmts.remove(&id);
             self.session_stmts.retain(|&kept| kept != id);
-            let closed = self.chore(|ci| ci.close_stmt(id)).await;
-            closed.inspect_err(|_| self.condemn(CloseCause::Broken))?;
+            let before = self.condemned.replace(CloseCause::Broken);
+            self.chore(|ci| ci.close_stmt(id)).await?;
+            self.condemned = before;
         }
         Ok(())
     }

@@ -143,6 +143,7 @@ impl State {
 
     pub(in crate::pool) fn lent_remotes(&self) -> Vec<Arc<Remote>> {
         let lent = self.slots.values().filter(|slot| slot.phase == Phase::Open);
+        let lent = lent.filter(|slot| !self.opener_ch.contains(slot.remote.id));
         lent.map(|slot| Arc::clone(&slot.remote)).collect()
     }
 }
