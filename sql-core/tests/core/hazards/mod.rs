@@ -7,3 +7,27 @@ mod runtimes;
 mod scale;
 mod sweep;
 mod threads;
+
+use sql_testkit::fake::Op;
+
+/// Every kind of call that opens or uses a connection.
+const CALLS: [Op; 15] = {
+    use Op::*;
+    [
+        Connect,
+        Exec,
+        Query,
+        Fetch,
+        CloseCursor,
+        Prepare,
+        CloseStmt,
+        Begin,
+        Commit,
+        Rollback,
+        Ping,
+        ResetSession,
+        ClearSession,
+        Recover,
+        Close,
+    ]
+};

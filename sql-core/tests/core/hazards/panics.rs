@@ -40,31 +40,13 @@ async fn exercise(db: DB) -> Result<()> {
 
 #[test]
 fn a_panic_in_any_driver_call_costs_no_slot() {
-    use Op::*;
-    let ops = [
-        Connect,
-        Exec,
-        Query,
-        Fetch,
-        CloseCursor,
-        Prepare,
-        CloseStmt,
-        Begin,
-        Commit,
-        Rollback,
-        Ping,
-        ResetSession,
-        ClearSession,
-        Recover,
-        Close,
-    ];
-    for op in ops {
+    for op in super::CALLS {
         for spared in [0, 1] {
             println!("{op:?}, after {spared} that work");
             on_fake(async |db, fake| {
                 db.set_max_open_conns(1);
                 script_numbers(fake, 5);
-                fake.on(Exec).sql("slow").delay(ms(20));
+                fake.on(Op::Exec).sql("slow").delay(ms(20));
                 fake.on(op).times(spared).succeed();
                 fake.on(op).panic();
                 let _ = tokio::spawn(exercise(db.clone())).await;

@@ -9,35 +9,15 @@ use std::env;
 use fastrand::Rng;
 use futures_util::future::join_all;
 use sql_core::{Conn, DB, Error, Eviction, Querier, Result, Stmt};
-use sql_testkit::fake::{Fake, Op};
+use sql_testkit::fake::Fake;
 use tokio::time::{sleep, timeout};
 
+use super::CALLS;
 use crate::support::*;
 
 const CALLERS: usize = 6;
 const STEPS: usize = 30;
 const MOST_OPEN: usize = 4;
-
-const CALLS: [Op; 15] = {
-    use Op::*;
-    [
-        Connect,
-        Exec,
-        Query,
-        Fetch,
-        CloseCursor,
-        Prepare,
-        CloseStmt,
-        Begin,
-        Commit,
-        Rollback,
-        Ping,
-        ResetSession,
-        ClearSession,
-        Recover,
-        Close,
-    ]
-};
 
 /// Every write is a pair, `write(id, 0)` and `write(id, 1)`, which must be stored whole or not.
 #[derive(Default)]

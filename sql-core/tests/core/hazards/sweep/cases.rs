@@ -1,152 +1,11 @@
-//! Drops every public future at each of its polls.
-//!
-//! Every driver call takes a millisecond, so each is a place to stop. A future is dropped both
-//! while it waits and just after it was woken.
-
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
+//! The futures that are swept.
 
 use futures_util::TryStreamExt;
 use sql_core::{Conn, DB, Error, Querier, Result, Stmt, Tx};
-use sql_testkit::fake::{Fake, Op, ResultSet};
-use tokio::time::sleep;
+use sql_testkit::fake::{Fake, Op, Outcome};
 
+use super::{CAPACITY, assert_own_answer, sweep};
 use crate::support::*;
-
-const CAPACITY: usize = 2;
-
-#[derive(Clone, Copy, Debug)]
-enum Scene {
-    /// No connection is open.
-    Cold,
-    Warm,
-    /// Every connection is held for a moment longer.
-    Saturated,
-    /// Every idle connection is dead, so the call is retried.
-    Stale,
-    /// The driver cannot prove a connection clean.
-    Unrecoverable,
-    /// The driver cannot tell whether a transaction is open, and interleaves cursors.
-    Blind,
-    /// A hook, a ping at checkout and a full reset surround each loan.
-    Guarded,
-}
-
-const SCENES: [Scene; 7] = [
-    Scene::Cold,
-    Scene::Warm,
-    Scene::Saturated,
-    Scene::Stale,
-    Scene::Unrecoverable,
-    Scene::Blind,
-    Scene::Guarded,
-];
-
-impl Scene {
-    async fn set(self, db: &DB, fake: &Fake) -> Result<()> {
-        db.set_max_open_conns(CAPACITY);
-        let numbers = ResultSet::counting(3).in_batches_of(1);
-        fake.on(Op::Query)
-            .sql("numbers")
-            .result_sets([numbers.clone(), numbers]);
-        if !matches!(self, Self::Cold) {
-            fill(db, CAPACITY).await?;
-        }
-        match self {
-            Self::Cold | Self::Warm => {}
-            Self::Saturated => {
-                let held = hold(db, CAPACITY).await?;
-                tokio::spawn(async move {
-                    sleep(ms(2)).await;
-                    drop(held);
-                });
-            }
-            Self::Stale => fake
-                .on(Op::ResetSession)
-                .times(CAPACITY)
-                .fail(Error::BadConn),
-            Self::Unrecoverable => fake.on(Op::Recover).fail(refused()),
-            Self::Blind => {
-                fake.set_reports_tx_status(false);
-                fake.set_interleaves_cursors(true);
-            }
-            Self::Guarded => {
-                db.set_ping_after_idle(Some(ms(0)));
-                db.set_full_reset(true);
-                db.set_after_connect(|conn: Conn| async move { conn.ping().await });
-            }
-        }
-        fake.on_any().delay(ms(1));
-        Ok(())
-    }
-}
-
-/// Where to drop: after this many polls, either at once or when next woken.
-#[derive(Clone, Copy, Debug)]
-struct Cut {
-    polls: usize,
-    when_woken: bool,
-}
-
-impl Cut {
-    /// Returns whether `call` ended before the cut.
-    async fn run<T>(self, call: impl Future<Output = Result<T>>) -> Result<bool> {
-        let (mut call, mut left) = (pin!(call), self.polls);
-        poll_fn(|cx| {
-            if left == 0 {
-                return Poll::Ready(Ok(false));
-            }
-            left -= 1;
-            match call.as_mut().poll(cx) {
-                Poll::Pending if left == 0 && !self.when_woken => Poll::Ready(Ok(false)),
-                poll => poll.map_ok(|_| true),
-            }
-        })
-        .await
-    }
-}
-
-/// Runs `case` with every cut in every scene. It returns whether its call ended before the cut.
-fn sweep(case: impl AsyncFn(&DB, &Fake, Cut) -> Result<bool>) {
-    for scene in SCENES {
-        let mut ended = false;
-        let mut cuts =
-            (0..200).flat_map(|polls| [false, true].map(|when_woken| Cut { polls, when_woken }));
-        while !ended {
-            let cut = cuts.next().expect("the call never ends");
-            // Shown only on failure, where the last line names the cut.
-            println!("{scene:?}, {cut:?}");
-            on_fake(async |db, fake| {
-                scene.set(db, fake).await?;
-                ended = case(db, fake, cut).await?;
-                assert!(!ended || cut.polls > 0);
-                check_aftermath(db, fake).await
-            });
-        }
-    }
-}
-
-async fn check_aftermath(db: &DB, fake: &Fake) -> Result<()> {
-    pass(secs(1)).await;
-    assert_at_rest(db, fake);
-    assert!(fake.peak_open() <= CAPACITY);
-    let mut writes = fake.stored();
-    writes.dedup();
-    assert_eq!(writes, fake.stored(), "a write ran twice");
-    if !matches!(db.ping().await, Err(Error::DBClosed)) {
-        for conn in hold(db, CAPACITY).await? {
-            assert_own_answer(&conn).await?;
-        }
-    }
-    Ok(())
-}
-
-async fn assert_own_answer(querier: &impl Querier) -> Result<()> {
-    let answer: Vec<String> = querier.query_all("echo", ("mine",)).await?;
-    assert_eq!(answer, ["mine"]);
-    Ok(())
-}
 
 /// The calls that a pool, a conn and a transaction share. Rows are read in each way there is.
 const SHARED_CALLS: usize = 10;
@@ -224,9 +83,9 @@ async fn check_commit(tx: &Tx, fake: &Fake) {
         committed
     );
     let writes = fake.calls(Op::Exec);
-    let cut_short = writes.iter().any(|exec| {
-        exec.outcome == sql_testkit::fake::Outcome::Dropped && !exec.sql.contains("SAVEPOINT")
-    });
+    let cut_short = writes
+        .iter()
+        .any(|exec| exec.outcome == Outcome::Dropped && !exec.sql.contains("SAVEPOINT"));
     assert!(!(committed && cut_short), "a dropped write was committed");
     assert_batch_is_whole(fake);
 }
