@@ -71,7 +71,8 @@ pub struct Config {
     pub time_truncate: Option<Duration>,
     /// `maxAllowedPacket`: a limit on the size of SQL text, below the server's own.
     pub max_allowed_packet: Option<usize>,
-    /// `stmtCacheSize`: how many statements each connection keeps prepared. The default is 100.
+    /// `stmtCacheSize`: how many statements each connection keeps prepared, up to 1/128 of the
+    /// server's `max_prepared_stmt_count`. The default is 100.
     pub stmt_cache_size: usize,
     /// `allowCleartextPasswords`: lets the server ask for the password in the clear.
     pub allow_cleartext_passwords: bool,

@@ -24,6 +24,11 @@ const LIMITS: &str = "SELECT @@max_allowed_packet, @@version";
 const IDENTITY: &str = "CONNECTION_ID(), CONCAT_WS(' ', @@hostname, @@port, @@server_id, \
                         UUID_SHORT() >> 24 /*!80000 , @@server_uuid */)";
 
+const MAX_STATEMENTS: &str = "@@max_prepared_stmt_count";
+/// The server's limit on statements is for all sessions together, and an idle connection cannot
+/// give up what it has cached. So each takes no more than this fraction.
+const SHARES_OF_STATEMENTS: usize = 128;
+
 /// A checked [`Config`], with what is worked out from it once.
 pub(crate) struct Settings {
     pub(crate) config: Config,
@@ -35,6 +40,8 @@ pub(crate) struct Settings {
 pub(super) struct Server {
     pub(super) max_allowed_packet: usize,
     pub(super) is_mariadb: bool,
+    /// The most statements that one connection should cache.
+    pub(super) share_of_statements: usize,
     /// Absent if the session cannot be named safely, as behind a proxy with ids of its own.
     pub(super) session: Option<SessionId>,
 }
@@ -111,7 +118,10 @@ impl Settings {
         let conn = conn.map_err(|error| self.dial_error(error))?;
         let announced_id = conn.id();
         let mut wire = Wire::new(conn, &self.config);
-        let row = match wire.run(format!("{LIMITS}, {IDENTITY} LIMIT 1")).await {
+        let row = match wire
+            .run(format!("{LIMITS}, {IDENTITY}, {MAX_STATEMENTS} LIMIT 1"))
+            .await
+        {
             // Servers that only speak MySQL's protocol may lack these functions.
             Err(mysql_async::Error::Server(_)) => wire.run(format!("{LIMITS} LIMIT 1")).await,
             outcome => outcome,
@@ -219,6 +229,10 @@ impl Server {
         Some(Self {
             max_allowed_packet: row.get_opt(0)?.ok()?,
             is_mariadb: row.get_opt::<String, _>(1)?.ok()?.contains("MariaDB"),
+            share_of_statements: match row.get_opt::<usize, _>(4) {
+                Some(Ok(limit)) => limit / SHARES_OF_STATEMENTS,
+                _ => usize::MAX,
+            },
             session: session(),
         })
     }

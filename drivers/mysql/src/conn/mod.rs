@@ -79,8 +79,13 @@ impl Conn {
         Ok(Self {
             last_answer: wire.socket().is_none().then(Instant::now),
             wire,
+            statements: Statements::new(
+                settings
+                    .config
+                    .stmt_cache_size
+                    .min(server.share_of_statements),
+            ),
             server,
-            statements: Statements::new(settings.config.stmt_cache_size),
             settings,
             connector,
             columns: ColumnCache::default(),

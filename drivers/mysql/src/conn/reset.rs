@@ -2,7 +2,6 @@
 
 use sql_core::{Error, Result};
 
-use super::statements::Statements;
 use super::wire::Request;
 use super::{Conn, Work};
 use crate::error::cause;
@@ -11,7 +10,7 @@ impl Conn {
     pub(super) async fn clear(&mut self) -> Result<()> {
         self.check_alive().await?;
         self.work = Work::Reset;
-        self.statements = Statements::new(self.settings.config.stmt_cache_size);
+        self.statements.forget_all();
         self.read_only_by_request = false;
         let outcome = self.restore_session().await;
         self.work = Work::Control;

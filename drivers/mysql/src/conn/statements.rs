@@ -65,6 +65,11 @@ impl Statements {
         }
     }
 
+    /// For when the server has closed them all.
+    pub(super) fn forget_all(&mut self) {
+        *self = Self::new(self.capacity);
+    }
+
     fn caches(&self, sql: &str) -> bool {
         self.capacity > 0 && sql.len() <= MAX_CACHED_LENGTH
     }

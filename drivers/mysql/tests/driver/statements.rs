@@ -58,6 +58,17 @@ async fn the_cache_holds_as_many_statements_as_asked_and_never_evicts_a_stmt() {
 
 #[tokio::test]
 #[ignore = "needs MySQL: use tests/run"]
+async fn one_connection_caches_only_its_share_of_the_servers_statements() {
+    let db = open("stmtCacheSize=1000000");
+    let share = number(&db, "select @@max_prepared_stmt_count").await / 128;
+    for n in 0..share + 10 {
+        db.exec(&format!("do ? + {n}"), (1,)).await.unwrap();
+    }
+    assert_eq!(open_statements(&db).await, share);
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
 async fn a_cached_query_follows_a_change_of_schema() {
     let db = open("");
     let name = table(&db, "a int").await;
