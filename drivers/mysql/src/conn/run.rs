@@ -98,6 +98,7 @@ impl Conn {
 
     async fn send(&mut self, statement: Statement<'_>, args: &[NamedValue<'_>]) -> Result<()> {
         let (sql, config) = (statement.sql, &self.settings.config);
+        self.check_size_of_each(args)?;
         let values = values::encode(args, &self.settings.times)?;
         let could_be_text =
             statement.id.is_none() && (args.is_empty() || config.interpolate_params);
@@ -278,17 +279,23 @@ impl Conn {
         Ok(())
     }
 
+    /// Refuses an oversized argument before it is copied.
+    fn check_size_of_each(&self, args: &[NamedValue<'_>]) -> Result<()> {
+        let limit = self.server.max_allowed_packet;
+        let sizes = args.iter().map(values::argument_size);
+        match sizes.enumerate().find(|&(_, size)| size > limit) {
+            Some((index, size)) => Err(too_large(&format!("argument {}", index + 1), size, limit)),
+            None => Ok(()),
+        }
+    }
+
     /// The server answers an oversized packet by hanging up, so it must never get one.
     fn check_size_of_arguments(&self, values: &[Value]) -> Result<()> {
         let limit = self.server.max_allowed_packet;
         let contents: usize = values.iter().map(|value| value.bin_len() as usize).sum();
         let size = 11 + values.len().div_ceil(8) + 2 * values.len() + contents;
-        if size >= SPLIT_REQUEST && limit > SPLIT_REQUEST {
-            let mut sizes = values.iter().map(values::byte_count).enumerate();
-            if let Some((index, size)) = sizes.find(|&(_, size)| size > limit) {
-                return Err(too_large(&format!("argument {}", index + 1), size, limit));
-            }
-        } else if size >= limit {
+        let is_split = size >= SPLIT_REQUEST && limit > SPLIT_REQUEST;
+        if size >= limit && !is_split {
             return Err(too_large("the statement's arguments", size, limit));
         }
         Ok(())

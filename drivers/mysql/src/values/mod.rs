@@ -48,6 +48,15 @@ pub(crate) fn encode(args: &[NamedValue<'_>], times: &TimeRules) -> Result<Vec<V
     Ok(values)
 }
 
+/// The length of a text or binary argument; 0 for any other.
+pub(crate) fn argument_size(arg: &NamedValue<'_>) -> usize {
+    match arg.value() {
+        ValueRef::Text(text) => text.len(),
+        ValueRef::Bytes(bytes) => bytes.len(),
+        _ => 0,
+    }
+}
+
 /// About how many bytes `row` took on the wire, as far as that can be large.
 pub(crate) fn row_size(row: &Row) -> usize {
     (0..row.len())
