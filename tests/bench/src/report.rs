@@ -1,0 +1,175 @@
+//! Medians, spreads and ratios, as Markdown tables or tab-separated values.
+
+use crate::options::is_of_family;
+use crate::sample::Sample;
+use crate::workload::{FAIR_WAIT_TARGET, Kind, LIMIT, OURS, Rival, Workload};
+
+/// One contender's samples on one workload.
+pub struct Entry {
+    pub contender: &'static str,
+    pub samples: Vec<Sample>,
+}
+
+impl Entry {
+    pub fn new(contender: &'static str) -> Self {
+        let samples = Vec::new();
+        Self { contender, samples }
+    }
+
+    fn sorted(&self, figure: impl Fn(&Sample) -> f64) -> Vec<f64> {
+        let mut figures: Vec<_> = self.samples.iter().map(figure).collect();
+        figures.sort_by(f64::total_cmp);
+        figures
+    }
+
+    fn median(&self, figure: impl Fn(&Sample) -> f64) -> f64 {
+        let figures = self.sorted(figure);
+        figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
+    }
+
+    pub fn rate(&self) -> f64 {
+        self.median(Sample::per_second)
+    }
+
+    /// The slowest and the fastest round.
+    pub fn range(&self) -> (f64, f64) {
+        let rates = self.sorted(Sample::per_second);
+        (rates[0], rates[rates.len() - 1])
+    }
+}
+
+/// Every contender's samples on one workload.
+pub struct Standing {
+    pub workload: Workload,
+    pub entries: Vec<Entry>,
+}
+
+impl Standing {
+    pub fn fastest(&self, rival: Rival) -> Option<&Entry> {
+        let is_meant = |entry: &&Entry| match rival {
+            Rival::Best => ![OURS, LIMIT].contains(&entry.contender),
+            Rival::Family(family) => is_of_family(entry.contender, family),
+        };
+        let entries = self.entries.iter().filter(is_meant);
+        entries.max_by(|a, b| a.rate().total_cmp(&b.rate()))
+    }
+
+    fn ours(&self) -> Option<&Entry> {
+        self.fastest(Rival::Family(OURS))
+    }
+}
+
+/// Three significant digits, with `k` or `M`.
+pub fn compact(figure: f64) -> String {
+    let (scaled, suffix) = match figure {
+        1e6.. => (figure / 1e6, "M"),
+        1e3.. => (figure / 1e3, "k"),
+        _ => (figure, ""),
+    };
+    let decimals = match scaled {
+        100.0.. => 0,
+        10.0.. => 1,
+        1.0.. => 2,
+        _ => 3,
+    };
+    format!("{scaled:.decimals$}{suffix}")
+}
+
+pub fn tsv(standings: &[Standing]) -> String {
+    let mut text = "workload\tcontender\tper_second\tcpu_us_per_op\n".to_owned();
+    for Standing { workload, entries } in standings {
+        for entry in entries {
+            let (rate, cpu) = (entry.rate(), entry.median(Sample::cpu_us_per_op));
+            text += &format!(
+                "{}\t{}\t{rate:.1}\t{cpu:.4}\n",
+                workload.name, entry.contender
+            );
+        }
+    }
+    text
+}
+
+pub fn tables(standings: &[Standing]) -> String {
+    format!("\n{}\n{}", figures(standings), verdicts(standings))
+}
+
+fn figures(standings: &[Standing]) -> String {
+    let mut text = format!(
+        "| {:17} | {:17} | per second | {:^15} | CPU µs/op | sql ÷ it | notes |\n\
+         |---|---|--:|--:|--:|--:|---|\n",
+        "workload", "contender", "spread"
+    );
+    for standing in standings {
+        for entry in &standing.entries {
+            let (slowest, fastest) = entry.range();
+            let ours = standing.ours().filter(|_| entry.contender != OURS);
+            let ratio = ours.map(|ours| format!("{:.2}", ours.rate() / entry.rate()));
+            let notes = match standing.workload.kind {
+                Kind::Fair => {
+                    let wait = entry.median(|sample| sample.longest_wait);
+                    format!("longest wait {wait:.2} × the median")
+                }
+                Kind::Overload => format!("{} dials", entry.median(|sample| sample.dials as f64)),
+                _ => String::new(),
+            };
+            text += &format!(
+                "| {:17} | {:17} | {:>10} | {:>15} | {:>9} | {:>8} | {notes} |\n",
+                standing.workload.name,
+                entry.contender,
+                compact(entry.rate()),
+                format!("{} to {}", compact(slowest), compact(fastest)),
+                compact(entry.median(Sample::cpu_us_per_op)),
+                ratio.unwrap_or_default(),
+            );
+        }
+    }
+    text
+}
+
+fn verdicts(standings: &[Standing]) -> String {
+    let mut text = format!(
+        "| {:17} | {:28} | ratio | target | result |\n|---|---|--:|--:|---|\n",
+        "workload", "against"
+    );
+    let (mut met, mut total) = (0, 0);
+    let mut add = |name: &str, against: &str, ratio: f64, target: String, is_met: bool| {
+        let result = if is_met { "met" } else { "missed" };
+        text += &format!("| {name:17} | {against:28} | {ratio:5.2} | {target:6} | {result:6} |\n");
+        met += usize::from(is_met);
+        total += 1;
+    };
+    for standing in standings {
+        let (workload, Some(ours)) = (&standing.workload, standing.ours()) else {
+            continue;
+        };
+        if workload.kind == Kind::Fair {
+            let wait = ours.median(|sample| sample.longest_wait);
+            let (target, is_met) = (format!("≤ {FAIR_WAIT_TARGET}"), wait <= FAIR_WAIT_TARGET);
+            add(
+                &workload.name,
+                "longest wait ÷ median",
+                wait,
+                target,
+                is_met,
+            );
+        }
+        for &(least, rival) in &workload.targets {
+            let Some(peer) = standing.fastest(rival) else {
+                continue;
+            };
+            let against = match rival {
+                Rival::Best => format!("the best ({})", peer.contender),
+                Rival::Family(_) => peer.contender.to_owned(),
+            };
+            let ratio = ours.rate() / peer.rate();
+            add(
+                &workload.name,
+                &against,
+                ratio,
+                format!("≥ {least}"),
+                ratio >= least,
+            );
+        }
+    }
+    format!("{text}\n{met} of {total} targets met.\n")
+}
