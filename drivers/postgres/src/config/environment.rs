@@ -180,8 +180,12 @@ pub(super) fn read_lines(path: &Path) -> Result<Vec<(usize, String)>> {
             "{path:?} contains NUL bytes: save it as UTF-8"
         )));
     }
-    let text = String::from_utf8_lossy(&bytes);
-    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+    let lines = (1..).zip(
+        text.trim_start_matches('\u{feff}')
+            .split(['\r', '\n'])
+            .map(str::trim),
+    );
     let lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     Ok(lines
         .map(|(number, line)| (number, line.to_owned()))

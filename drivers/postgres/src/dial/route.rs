@@ -4,18 +4,22 @@ use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bytes::BytesMut;
 use postgres_protocol::message::frontend;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 use super::Tls;
 use crate::Config;
 use crate::wire::{Socket, Stream, Wire};
 
 pub(super) const NOT_POSTGRES: &str = "the peer does not speak PostgreSQL's protocol";
+/// How long the socket of a cancel request stays open if the server does not close it.
+const CANCEL_LINGER: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub(super) enum Address {
@@ -121,12 +125,18 @@ impl Canceller {
         let socket = self.route.dial(config).await?;
         let mut wire = Wire::new(self.route.secure(socket, config).await?);
         frontend::cancel_request(key.process_id, key.secret, wire.outbox());
-        wire.send().await?;
-        // The server's only answer is to hang up. Closing our half first would crash PgBouncer 1.18.
-        match poll_fn(|cx| wire.poll_receive(cx)).await {
-            Err(end) if end.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
-            Err(error) => Err(error),
-            Ok(()) => Err(io::Error::other("the server refused the cancel request")),
-        }
+        // PgBouncer 1.18 crashes if the socket closes, even half, while it passes the request on.
+        // So the exchange has a task of its own, which outlives a caller that gives up.
+        tokio::spawn(timeout(CANCEL_LINGER, send_until_hang_up(wire))).await??
+    }
+}
+
+/// The server's only answer to a cancel request is to hang up.
+async fn send_until_hang_up(mut wire: Wire) -> io::Result<()> {
+    wire.send().await?;
+    match poll_fn(|cx| wire.poll_receive(cx)).await {
+        Err(end) if end.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
+        Err(error) => Err(error),
+        Ok(()) => Err(io::Error::other("the server refused the cancel request")),
     }
 }

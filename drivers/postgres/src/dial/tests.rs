@@ -8,10 +8,11 @@ use std::task::{Context, Poll};
 use fastrand::Rng;
 use sql_core::driver::{Batch, Conn, NamedValue, Progress, Statement};
 use sql_core::{Error, ErrorKind, Result, Value, ValueRef};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio_postgres::tls::{ChannelBinding, TlsStream};
 
-use super::{Address, Dial, Route};
+use super::route::BackendKey;
+use super::{Address, Canceller, Dial, Route};
 use crate::wire::Stream;
 use crate::{Config, Host};
 
@@ -281,4 +282,33 @@ async fn damaged_replies_cause_neither_a_panic_nor_a_hang() {
         (1_000..2_000).contains(&failures),
         "{failures} sessions failed"
     );
+}
+
+#[tokio::test]
+async fn a_cancel_request_that_is_given_up_leaves_its_socket_open() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let route = Route {
+        address: Address::Tcp(listener.local_addr().unwrap()),
+        host_name: String::new(),
+        tls: None,
+    };
+    let key = Some(BackendKey {
+        process_id: 1,
+        secret: 2,
+    });
+    let (canceller, config) = (
+        Canceller { route, key },
+        Config::new(Host::new("h", 1), "u"),
+    );
+    let receive = async {
+        let (mut socket, _) = listener.accept().await.unwrap();
+        socket.read_exact(&mut [0; 16]).await.unwrap();
+        socket.into_std().unwrap()
+    };
+    let socket = tokio::select! {
+        ended = canceller.cancel(&config) => panic!("it did not wait for the hang-up: {ended:?}"),
+        socket = receive => socket,
+    };
+    let peeked = socket.peek(&mut [0]).map_err(|error| error.kind());
+    assert_eq!(peeked, Err(io::ErrorKind::WouldBlock));
 }

@@ -57,6 +57,7 @@ fn a_service_file_is_read_however_an_editor_saved_it() {
     for content in [
         &b"[app]\nuser=ann\npassword=a=b #c"[..],
         b"\xef\xbb\xbf[app]\r\nuser=ann\r\npassword=a=b #c\r\n",
+        b"[app]\ruser=ann\rpassword=a=b #c\r",
         b"# caf\xe9\n\n  [app]  \n\tuser = ann \n# note\npassword = a=b #c\n\n",
     ] {
         let config = parse_in(&home_with(".pg_service.conf", content), "service=app", &[]).unwrap();
