@@ -86,6 +86,7 @@ admin_users = postgres
 pool_mode = transaction
 default_pool_size = 2
 max_client_conn = 500
+server_login_retry = 1
 END
     # From 1.21 on PgBouncer can track named statements, which would hide a driver that uses them.
     if [[ $(pgbouncer --version) =~ PgBouncer\ 1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 21)); then

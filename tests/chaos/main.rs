@@ -1,0 +1,4 @@
+//! Tests that crash, cut off and replace servers under a pool that is in use.
+
+mod failover;
+mod ledger;
