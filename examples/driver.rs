@@ -99,13 +99,7 @@ fn read_all(
 ) -> rusqlite::Result<Batch> {
     let mut statement = connection.prepare(sql)?;
     let mut batch = Batch::default();
-    batch.set_columns(
-        statement
-            .column_names()
-            .into_iter()
-            .map(ColumnType::new)
-            .collect(),
-    );
+    batch.set_columns(statement.column_names().map(ColumnType::new).collect());
     let mut rows = statement.query(params_from_iter(args))?;
     while let Some(row) = rows.next()? {
         for index in 0..batch.columns().len() {

@@ -79,3 +79,31 @@ async fn fill_and_show(db: &DB) -> Result<(), BoxError> {
     println!("{}", db.stats());
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use sql_tests::{Backend, Database};
+
+    async fn runs_on(driver: &str, backend: Backend) {
+        let database = Database::create(backend).await;
+        super::run(driver, &database.dsn.text()).await.unwrap();
+        database.remove().await;
+    }
+
+    #[tokio::test]
+    async fn the_quickstart_runs_on_sqlite() {
+        runs_on("sqlite3", Backend::Sqlite).await;
+    }
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL: use tests/run"]
+    async fn the_quickstart_runs_on_postgres() {
+        runs_on("postgres", Backend::Postgres).await;
+    }
+
+    #[tokio::test]
+    #[ignore = "needs MySQL: use tests/run"]
+    async fn the_quickstart_runs_on_mysql() {
+        runs_on("mysql", Backend::Mysql).await;
+    }
+}

@@ -1,4 +1,4 @@
-//! Go's `database/sql` for async Rust: one API and one connection pool over pluggable drivers.
+#![doc = include_str!("../README.md")]
 
 #![forbid(unsafe_code)]
 
