@@ -117,7 +117,7 @@ async fn a_call_beside_a_cursor_and_an_unknown_cursor_are_violations() {
         .rows(ResultSet::counting(2).in_batches_of(1));
     sql_core::register("careless", CarelessDriver(fake.clone()));
     let db = sql_core::open("careless", "").unwrap();
-    assert!(db.query("select", ()).await.is_err());
+    assert!(db.query_all::<i32>("select", ()).await.is_err());
     let expected = [
         "connection 1: Ping beside an open cursor",
         "connection 1: CloseCursor with an unknown cursor id",
