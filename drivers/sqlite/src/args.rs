@@ -11,6 +11,8 @@ use crate::{error, time};
 
 /// A buffer that grew past this is freed instead of used again.
 const KEPT_BYTES: usize = 64 * 1024;
+/// SQLite's `SQLITE_MAX_LENGTH`, checked here so that a larger value is not copied first.
+const MAX_VALUE_BYTES: usize = 1_000_000_000;
 
 /// The rows of arguments of one call, in SQLite's types, with no allocation for each value.
 #[derive(Default)]
@@ -67,6 +69,8 @@ impl Packed {
                 Error::other("uint64 values with high bit set are not supported by SQLite")
             })?),
             ValueRef::Float(value) => Cell::Real(value),
+            ValueRef::Text(text) if text.len() > MAX_VALUE_BYTES => return Err(too_big()),
+            ValueRef::Bytes(bytes) if bytes.len() > MAX_VALUE_BYTES => return Err(too_big()),
             ValueRef::Text(text) => Cell::Text(self.append(text)),
             ValueRef::Bytes(bytes) => {
                 let start = self.blobs.len();
@@ -103,6 +107,12 @@ impl Packed {
     pub(crate) fn only_row(&self) -> Binder<'_> {
         Binder::new(&self.args, self)
     }
+}
+
+fn too_big() -> Error {
+    Error::other(format!(
+        "string or blob too big: SQLite takes at most {MAX_VALUE_BYTES} bytes"
+    ))
 }
 
 /// The placeholders of one statement, in the order in which they take unnamed arguments.

@@ -181,3 +181,13 @@ async fn a_violation_has_its_kind_code_and_subject() {
     assert_eq!(error.to_string(), "near \"frm\": syntax error");
     assert_eq!(error.database().unwrap().field("offset"), Some("9"));
 }
+
+#[tokio::test]
+async fn a_value_past_sqlites_limit_is_refused_as_an_argument() {
+    let db = single("").await;
+    // Zeroed memory that is never touched costs nothing.
+    let huge = vec![0u8; 1_000_000_001];
+    let error = db.exec("select ?", (&huge[..],)).await.unwrap_err();
+    assert!(matches!(error, Error::Arg { ordinal: 1, .. }), "{error}");
+    assert!(error.to_string().contains("too big"), "{error}");
+}
