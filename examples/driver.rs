@@ -99,9 +99,16 @@ fn read_all(
 ) -> rusqlite::Result<Batch> {
     let mut statement = connection.prepare(sql)?;
     let mut batch = Batch::default();
-    batch.set_columns(statement.column_names().map(ColumnType::new).collect());
+    let columns = |statement: &rusqlite::Statement<'_>| {
+        statement.column_names().map(ColumnType::new).collect()
+    };
+    batch.set_columns(columns(&statement));
     let mut rows = statement.query(params_from_iter(args))?;
     while let Some(row) = rows.next()? {
+        if batch.is_empty() {
+            // SQLite notices a changed schema only when the statement starts to run.
+            batch.set_columns(columns(row.as_ref()));
+        }
         for index in 0..batch.columns().len() {
             match row.get_ref(index)? {
                 types::ValueRef::Null => batch.push(ValueRef::Null),
