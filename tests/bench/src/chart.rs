@@ -1,7 +1,7 @@
 //! The results as an SVG: a panel of bars for each workload, a column for each database.
 
 use crate::report::{Entry, Standing, compact};
-use crate::workload::{Kind, LIMIT, OURS, Rival};
+use crate::workload::{Kind, LIMIT, OURS_PREPARED, Rival};
 
 const COLUMN_WIDTH: f64 = 320.0;
 const LABEL_WIDTH: f64 = 115.0;
@@ -12,7 +12,7 @@ const TOP: f64 = 62.0;
 
 /// Each family is drawn once, at its fastest variant.
 const FAMILIES: [(&str, &str); 7] = [
-    (OURS, "#d9480f"),
+    (OURS_PREPARED, "#f2a07b"),
     ("go", "#1c9ac4"),
     ("sqlx", "#7a6bb5"),
     ("deadpool", "#8a949e"),
@@ -50,10 +50,11 @@ pub fn draw(standings: &[Standing]) -> String {
 
 /// Draws one workload with its top left corner at `x` and `y`, and returns where the next starts.
 fn panel(svg: &mut String, standing: &Standing, x: f64, mut y: f64) -> f64 {
-    let bars: Vec<(&Entry, &str)> = FAMILIES
+    let others = FAMILIES
         .iter()
-        .filter_map(|&(family, colour)| Some((standing.fastest(Rival::Family(family))?, colour)))
-        .collect();
+        .filter_map(|&(family, colour)| Some((standing.fastest(Rival::Family(family))?, colour)));
+    let ours = standing.ours().map(|entry| (entry, "#d9480f"));
+    let bars: Vec<(&Entry, &str)> = ours.into_iter().chain(others).collect();
     let longest = bars.iter().map(|(e, _)| e.range().1).fold(1.0, f64::max);
     let left = x + LABEL_WIDTH;
     let length = |rate: f64| (rate / longest * BAR_WIDTH).round();

@@ -47,15 +47,15 @@ pub struct Standing {
 impl Standing {
     pub fn fastest(&self, rival: Rival) -> Option<&Entry> {
         let is_meant = |entry: &&Entry| match rival {
-            Rival::Best => ![OURS, LIMIT].contains(&entry.contender),
+            Rival::Best => !is_of_family(entry.contender, OURS) && entry.contender != LIMIT,
             Rival::Family(family) => is_of_family(entry.contender, family),
         };
         let entries = self.entries.iter().filter(is_meant);
         entries.max_by(|a, b| a.rate().total_cmp(&b.rate()))
     }
 
-    fn ours(&self) -> Option<&Entry> {
-        self.fastest(Rival::Family(OURS))
+    pub fn ours(&self) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.contender == OURS)
     }
 }
 

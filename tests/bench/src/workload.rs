@@ -71,6 +71,8 @@ pub enum Rival {
 }
 
 pub const OURS: &str = "sql";
+/// Shown where a `Stmt` changes the protocol. No target is judged by it.
+pub const OURS_PREPARED: &str = "sql-stmt";
 /// Blocking calls with no pool, shown as the limit.
 pub const LIMIT: &str = "rusqlite";
 /// The most that the longest wait may be, in median waits.
@@ -154,7 +156,11 @@ impl Workload {
             Kind::Fair => name == "deadpool",
             _ => name != LIMIT || self.tasks == 1,
         });
-        [OURS].iter().chain(go).chain(rust).copied().collect()
+        let ours: &[&str] = match (self.database, self.kind) {
+            (Some(Mysql), Kind::Scan) => &[OURS, OURS_PREPARED],
+            _ => &[OURS],
+        };
+        ours.iter().chain(go).chain(rust).copied().collect()
     }
 
     /// The statement that every contender runs.

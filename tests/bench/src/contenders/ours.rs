@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
-use sql_core::DB;
+use sql_core::{DB, Rows, Stmt};
 
 use super::noop_driver::Noop;
 use crate::fixture::{self, Item, Tally, item};
@@ -11,15 +11,25 @@ use crate::load::{self, BULK_ROWS, Job, Lender, POOL_SIZE, Reader, Step};
 use crate::sample::Sample;
 use crate::workload::Kind;
 
-pub async fn measure(job: &Job) -> Result<Sample> {
-    let (kind, sql) = (job.workload.kind, job.workload.sql());
+fn open(job: &Job) -> Result<DB> {
     let driver = job.workload.database.map_or("noop", fixture::driver);
-    let yields = kind == Kind::NoopYield;
+    let yields = job.workload.kind == Kind::NoopYield;
     sql_core::register("noop", Noop { yields });
     let db = sql_core::open(driver, &job.dsn)?;
     db.set_max_open_conns(POOL_SIZE);
     db.set_max_idle_conns(POOL_SIZE);
+    Ok(db)
+}
 
+pub async fn prepared(job: &Job) -> Result<Sample> {
+    let db = open(job)?;
+    let sample = load::read(job, db.prepare(job.workload.sql()).await?).await;
+    db.close().await?;
+    sample
+}
+
+pub async fn measure(job: &Job) -> Result<Sample> {
+    let (db, kind, sql) = (open(job)?, job.workload.kind, job.workload.sql());
     let next_id = AtomicI64::new(0);
     let handle = db.clone();
     let sample = match kind {
@@ -89,10 +99,23 @@ impl Reader for DB {
     }
 
     async fn scan(&self, sql: &'static str, seen: &mut Tally) -> Result<()> {
-        let mut rows = self.query(sql, ()).await?;
-        while let Some(row) = rows.next().await? {
-            seen.add(row.scan()?)?;
-        }
-        Ok(())
+        tally(self.query(sql, ()).await?, seen).await
     }
+}
+
+impl Reader for Stmt {
+    async fn point(&self, _: &'static str, id: i64) -> Result<Item> {
+        Ok(self.query_row((id,)).scan().await?)
+    }
+
+    async fn scan(&self, _: &'static str, seen: &mut Tally) -> Result<()> {
+        tally(self.query(()).await?, seen).await
+    }
+}
+
+async fn tally(mut rows: Rows, seen: &mut Tally) -> Result<()> {
+    while let Some(row) = rows.next().await? {
+        seen.add(row.scan()?)?;
+    }
+    Ok(())
 }
