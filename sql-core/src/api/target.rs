@@ -1,8 +1,9 @@
 //! Where a call runs, and the one path that every call takes to get there.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::panic::Location;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 
 use super::bound::{Request, Source};
@@ -143,7 +144,12 @@ async fn on_pool<O: Op>(
 ) -> Result<(O::Output, Seat)> {
     let mut acquire = Acquire::new(pool, location);
     loop {
-        let mut lease = (&mut acquire).await?;
+        let mut lease = poll_fn(
+            #[inline(always)]
+            |cx| Pin::new(&mut acquire).poll(cx),
+        )
+        .await
+        .map_err(|error| *error)?;
         // A stale connection uses up an attempt. The last attempt's is new, and needs no check.
         if !lease.is_new {
             if let Some(reset) = lease.reset_session() {

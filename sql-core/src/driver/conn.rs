@@ -170,11 +170,11 @@ pub trait Conn: Any + Send {
             .map_or(TxStatus::Unknown, |conn| conn.tx_status())
     }
 
-    /// Whether the statement that just failed, and left no transaction open, committed that
-    /// transaction first, as DDL does on MySQL. Otherwise the pool reports it as rolled back.
-    fn tx_committed_implicitly(&mut self) -> bool {
-        self.wrapped()
-            .is_some_and(|conn| conn.tx_committed_implicitly())
+    /// Whether the last statement may have committed the open transaction, as DDL does on MySQL.
+    /// It is asked, with no I/O, after a statement that failed and left no transaction open, lost
+    /// its connection, or was dropped. If not, the pool reports the transaction as rolled back.
+    fn may_have_committed(&mut self) -> bool {
+        self.wrapped().is_some_and(|conn| conn.may_have_committed())
     }
 
     /// Checks that the database answers. Any loss of the connection is [`Error::BadConn`].

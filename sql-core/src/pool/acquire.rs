@@ -15,6 +15,9 @@ use crate::{Error, Result};
 /// Go's `maxBadConnRetries`: after this many pooled connections, one new one is tried.
 const POOLED_ATTEMPTS: u8 = 2;
 
+/// The error is boxed so that a result fits in registers.
+type Acquired = Result<Lease, Box<Error>>;
+
 /// One caller's attempts to get a working connection. It owns the caller's place in the queue.
 ///
 /// Each time that it is awaited it gives the next connection to try. The last is a new one.
@@ -50,8 +53,8 @@ impl<'a> Acquire<'a> {
         self.attempts <= POOLED_ATTEMPTS
     }
 
-    #[inline]
-    fn poll_checkout(&mut self, cx: &mut Context<'_>) -> Poll<Result<Lease>> {
+    #[inline(always)]
+    fn poll_checkout(&mut self, cx: &mut Context<'_>) -> Poll<Acquired> {
         loop {
             self.want.new = self.attempts >= POOLED_ATTEMPTS;
             self.attempts += 1;
@@ -66,13 +69,13 @@ impl<'a> Acquire<'a> {
                 Checkout::Lent(conn) => Ok(Lease::new(conn)),
                 Checkout::Queued => return self.keep_waiting(dialled, cx),
                 Checkout::Expired => continue,
-                Checkout::Closed => Err(Error::DBClosed),
-                Checkout::QueueFull(waiting) => Err(Error::QueueFull(waiting)),
+                Checkout::Closed => Err(Error::DBClosed.into()),
+                Checkout::QueueFull(waiting) => Err(Error::QueueFull(waiting).into()),
             });
         }
     }
 
-    fn poll_answer(&mut self, key: u64, cx: &mut Context<'_>) -> Poll<Result<Lease>> {
+    fn poll_answer(&mut self, key: u64, cx: &mut Context<'_>) -> Poll<Acquired> {
         let location = self.want.location;
         match self
             .pool
@@ -86,11 +89,11 @@ impl<'a> Acquire<'a> {
         }
     }
 
-    fn keep_waiting(&mut self, dialled: bool, cx: &mut Context<'_>) -> Poll<Result<Lease>> {
+    fn keep_waiting(&mut self, dialled: bool, cx: &mut Context<'_>) -> Poll<Acquired> {
         if !dialled {
-            return Poll::Ready(Err(Error::NoRuntime));
+            return Poll::Ready(Err(Error::NoRuntime.into()));
         }
-        self.poll_timeout(cx).map(Err)
+        self.poll_timeout(cx).map(|error| Err(error.into()))
     }
 
     /// Holds a check of the connection to what is left of the acquire timeout.
@@ -130,10 +133,10 @@ impl<'a> Acquire<'a> {
 }
 
 impl Future for Acquire<'_> {
-    type Output = Result<Lease>;
+    type Output = Acquired;
 
-    #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Lease>> {
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Acquired> {
         match self.queued {
             None => self.poll_checkout(cx),
             Some(key) => self.poll_answer(key, cx),

@@ -155,8 +155,8 @@ impl DriverConn {
         }
     }
 
-    pub(crate) fn tx_committed_implicitly(&mut self) -> bool {
-        self.ci.tx_committed_implicitly()
+    pub(crate) fn may_have_committed(&mut self) -> bool {
+        self.ci.may_have_committed()
     }
 
     /// Condemns a connection on its way back to the pool if the driver wants it replaced.
@@ -208,20 +208,23 @@ impl DriverConn {
         *dirty = true;
         let mut call = start(&mut **ci, batch);
         let remote = &*slot.remote;
-        poll_fn(move |cx| {
-            let Poll::Ready(result) = Pin::new(&mut call).poll(cx) else {
-                return if revocable {
-                    remote.poll_revoked(cx).map(Err)
-                } else {
-                    Poll::Pending
+        poll_fn(
+            #[inline(always)]
+            move |cx| {
+                let Poll::Ready(result) = Pin::new(&mut call).poll(cx) else {
+                    return if revocable {
+                        remote.poll_revoked(cx).map(Err)
+                    } else {
+                        Poll::Pending
+                    };
                 };
-            };
-            *dirty = false;
-            if let Err(Error::BadConn | Error::OutcomeUnknown(_)) = result {
-                condemned.get_or_insert(CloseCause::Broken);
-            }
-            Poll::Ready(result)
-        })
+                *dirty = false;
+                if let Err(Error::BadConn | Error::OutcomeUnknown(_)) = result {
+                    condemned.get_or_insert(CloseCause::Broken);
+                }
+                Poll::Ready(result)
+            },
+        )
     }
 
     /// Starts the driver's own check of a connection that is lent again. It nearly always passes

@@ -85,7 +85,7 @@ impl Pool {
     }
 
     /// Also says whether a runtime took every dial that the change asked for.
-    #[inline]
+    #[inline(always)]
     fn try_transition<T>(
         self: &Arc<Self>,
         change: impl FnOnce(&mut State, &mut Work) -> T,

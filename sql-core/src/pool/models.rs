@@ -96,7 +96,9 @@ impl Caller {
         let pool = Arc::clone(db.pool());
         let mut caller = Self {
             acquire: Box::pin(async move {
-                super::Acquire::new(&pool, std::panic::Location::caller()).await
+                super::Acquire::new(&pool, std::panic::Location::caller())
+                    .await
+                    .map_err(|error| *error)
             }),
             woken: Arc::new(Woken(AtomicBool::new(true))),
             answer: None,

@@ -46,11 +46,11 @@ impl Work {
 
     /// Returns whether a runtime took every dial.
     #[inline]
-    pub(super) fn run(self, pool: &Arc<Pool>) -> bool {
-        if let Some(waker) = self.waker {
+    pub(super) fn run(&mut self, pool: &Arc<Pool>) -> bool {
+        if let Some(waker) = self.waker.take() {
             waker.wake();
         }
-        self.chores.is_none_or(|chores| run_chores(chores, pool))
+        self.chores.is_none() || run_chores(self.chores.take().unwrap_or_default(), pool)
     }
 }
 

@@ -66,7 +66,7 @@ impl Turn {
             line.abort_tx(error.cloned().unwrap_or(Error::ConnDone));
         } else if let Some(tx) = line.txs.first() {
             if !conn.has_open_tx() {
-                match error.filter(|_| !conn.tx_committed_implicitly()) {
+                match error.filter(|_| !conn.may_have_committed()) {
                     Some(error) => line.abort_tx(error.clone()),
                     None => _ = tx.end(End::Failed(Error::TxEndedByStatement)),
                 }

@@ -321,7 +321,7 @@ impl driver::Conn for Conn {
         self.rejected || self.wire.has_large_buffers()
     }
 
-    fn tx_committed_implicitly(&mut self) -> bool {
+    fn may_have_committed(&mut self) -> bool {
         self.failure_may_have_committed
     }
 

@@ -148,7 +148,7 @@ impl Conn for Connection {
         }
     }
 
-    fn tx_committed_implicitly(&mut self) -> bool {
+    fn may_have_committed(&mut self) -> bool {
         self.saw_commit
     }
 

@@ -206,7 +206,7 @@ impl Conn for FakeConn {
         }
     }
 
-    fn tx_committed_implicitly(&mut self) -> bool {
+    fn may_have_committed(&mut self) -> bool {
         self.with_session(|session| session.committed_implicitly)
     }
 

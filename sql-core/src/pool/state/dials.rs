@@ -51,6 +51,9 @@ impl Dials {
     /// Stops counting on old dials beyond those that the `waiting` callers have a claim on.
     #[inline]
     pub(super) fn write_off_stalled(&mut self, waiting: usize, now: Instant) {
+        if self.in_flight.len() <= waiting {
+            return;
+        }
         let unclaimed = self.promising().saturating_sub(waiting);
         let promising = self.in_flight.iter_mut().filter(|dial| !dial.stalled);
         for dial in promising.take(unclaimed) {

@@ -65,8 +65,10 @@ pub(crate) struct State {
     max_lifetime_closed: u64,
     pub(super) stop: CancellationToken,
 
-    /// What requests were given and have not collected yet.
-    answers: BTreeMap<u64, Result<Box<DriverConn>>>,
+    /// The connections that requests were given and have not collected yet, oldest first.
+    handed: VecDeque<(u64, Box<DriverConn>)>,
+    /// The same for errors.
+    refused: BTreeMap<u64, Error>,
     /// How many of `conn_requests` take only a new connection.
     new_wanted: usize,
     overload: Overload,
@@ -115,7 +117,8 @@ impl State {
             max_idle_time_closed: 0,
             max_lifetime_closed: 0,
             stop: CancellationToken::new(),
-            answers: BTreeMap::new(),
+            handed: VecDeque::new(),
+            refused: BTreeMap::new(),
             new_wanted: 0,
             overload: Overload::default(),
             slots: BTreeMap::new(),
@@ -168,12 +171,7 @@ impl State {
             );
         }
 
-        // The newest answer stands for all: each was the newest or a retry when it was given.
-        let handed = self
-            .answers
-            .values()
-            .next_back()
-            .and_then(|answer| answer.as_ref().ok());
+        let handed = self.handed.iter().map(|(_, conn)| conn);
         for conn in self.free_conn.iter().chain(handed) {
             assert!(conn.is_at_rest(), "only a clean connection is pooled");
             assert_eq!(self.slots[&conn.id()].phase, Phase::Open);

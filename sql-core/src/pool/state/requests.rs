@@ -103,7 +103,9 @@ impl State {
             wants_new,
         };
         self.conn_requests.insert(key, request);
-        self.rebalance(work);
+        if self.has_room() || wants_new {
+            self.rebalance(work);
+        }
         Checkout::Queued
     }
 
@@ -114,19 +116,24 @@ impl State {
         location: &'static Location<'static>,
         waker: &Waker,
         work: &mut Work,
-    ) -> Option<Result<Box<DriverConn>>> {
-        let Some(mut answer) = self.answers.remove(&key) else {
-            if let Some(request) = self.conn_requests.get_mut(&key) {
-                request.waker.clone_from(waker);
-            }
+    ) -> Option<Result<Box<DriverConn>, Box<Error>>> {
+        if let Some(mut conn) = self.take_handed(key) {
+            self.lend(&mut conn, location, work);
+            return Some(Ok(conn));
+        }
+        if let Some(request) = self.conn_requests.get_mut(&key) {
+            request.waker.clone_from(waker);
             // The wake may be a plea to dial on this caller's runtime.
             self.rebalance(work);
-            return None;
-        };
-        if let Ok(conn) = &mut answer {
-            self.lend(conn, location, work);
         }
-        Some(answer)
+        self.refused.remove(&key).map(|error| Err(Box::new(error)))
+    }
+
+    /// Callers collect in about the order of the hand-offs, so the search is short.
+    #[inline]
+    fn take_handed(&mut self, key: u64) -> Option<Box<DriverConn>> {
+        let index = self.handed.iter().position(|(to, _)| *to == key)?;
+        self.handed.swap_remove_front(index).map(|(_, conn)| conn)
     }
 
     /// Removes a caller that stopped waiting, and passes on what it had just been given.
@@ -136,12 +143,11 @@ impl State {
         if self.dequeue(key, now, work).is_some() {
             return None;
         }
-        match self.answers.remove(&key)? {
-            Ok(conn) => self.offer(conn, now, work),
-            // It may own foreign values, which must not be dropped under the lock.
-            Err(error) => return Some(error),
+        if let Some(conn) = self.take_handed(key) {
+            self.offer(conn, now, work);
         }
-        None
+        // It may own foreign values, which must not be dropped under the lock.
+        self.refused.remove(&key)
     }
 
     /// The request that `conn` should go to, if any.
@@ -170,7 +176,7 @@ impl State {
             .dequeue(key, now, work)
             .expect("the key was just looked up");
         conn.awaited_since = request.at_limit.then_some(request.since);
-        self.answers.insert(key, Ok(conn));
+        self.handed.push_back((key, conn));
         work.wake(request.waker);
     }
 
@@ -178,7 +184,7 @@ impl State {
         if let Some((&key, _)) = self.conn_requests.first_key_value()
             && let Some(request) = self.dequeue(key, now, work)
         {
-            self.answers.insert(key, Err(error.clone()));
+            self.refused.insert(key, error.clone());
             work.wake(request.waker);
         }
     }
@@ -196,8 +202,12 @@ impl State {
         }
     }
 
+    #[inline]
     fn dequeue(&mut self, key: u64, now: Instant, work: &mut Work) -> Option<Request> {
-        let request = self.conn_requests.remove(&key)?;
+        let request = match self.conn_requests.first_entry()? {
+            first if *first.key() == key => first.remove(),
+            _ => self.conn_requests.remove(&key)?,
+        };
         self.new_wanted -= usize::from(request.wants_new);
         if request.at_limit {
             let waited = now.duration_since(request.since);
