@@ -37,15 +37,18 @@ pub(crate) async fn audit(observer: &DB, notes: &Notes) -> Findings {
         .collect();
     let accounts = "select balance from accounts order by id";
     let balances: Vec<i64> = observer.query_all(accounts, ()).await.unwrap();
+    compare(notes, &stored, &balances)
+}
 
+fn compare(notes: &Notes, stored: &[Transfer], balances: &[i64]) -> Findings {
     let mut findings = Findings {
         length: notes.length,
         reads_checked: notes.reads_checked,
         latest: notes.latest,
         ..Findings::default()
     };
-    findings.check_outcomes(notes, &stored);
-    findings.check_balances(&balances, &stored);
+    findings.check_outcomes(notes, stored);
+    findings.check_balances(balances, stored);
     if notes.latest_in_beats > BEATS_ALLOWED || notes.latest > PATIENCE {
         let breach = format!("a call outlived its deadline by {:?}", notes.latest);
         findings.breaches.push(breach);
@@ -126,4 +129,40 @@ impl fmt::Display for Findings {
         writeln!(f, "  latest return after a deadline: {latest:.0?}")?;
         writeln!(f, "  breaches: {}", breaches.len())
     }
+}
+
+#[test]
+fn the_audit_finds_each_kind_of_breach() {
+    let transfer = Transfer {
+        id: 1,
+        payer: 0,
+        payee: 1,
+        amount: 5,
+    };
+    let breaches = |outcome, stored: usize, paid: i64, latest_in_beats| {
+        let mut balances = [OPENING_BALANCE; ACCOUNTS];
+        balances[0] -= 5 * paid;
+        balances[1] += 5 * paid;
+        let notes = Notes {
+            transfers: vec![(transfer, outcome)],
+            latest_in_beats,
+            ..Notes::default()
+        };
+        compare(&notes, &vec![transfer; stored], &balances)
+            .breaches
+            .len()
+    };
+    let failed = || Outcome::Failed(sql_core::Error::BadConn);
+    let unknown = || Outcome::Unknown(sql_core::Error::DeadlineExceeded);
+    for (copies, expected) in [(0, [1, 0, 0]), (1, [0, 1, 0]), (2, [1, 1, 1])] {
+        let outcomes = [Outcome::Acknowledged, failed(), unknown()];
+        let found = outcomes.map(|outcome| breaches(outcome, copies, copies as i64, 0));
+        assert_eq!(found, expected, "with {copies} stored");
+    }
+    assert_eq!(breaches(unknown(), 0, 1, 0), 1, "half a transfer");
+    assert_eq!(
+        breaches(failed(), 0, 0, BEATS_ALLOWED + 1),
+        1,
+        "a late call"
+    );
 }
