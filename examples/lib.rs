@@ -60,3 +60,7 @@ struct Lifecycle;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/writing-a-driver.md")]
 struct WritingADriver;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guarantees.md")]
+struct Guarantees;
