@@ -54,6 +54,14 @@ pub enum Error {
     )]
     RowsOpen,
 
+    /// A statement was started on a transaction while a [savepoint](crate::Tx::savepoint) in it is
+    /// open, whose rollback would silently undo that statement.
+    #[error(
+        "sql: a savepoint is open in this transaction: run the statement on the savepoint \
+         (savepoint.stmt(&stmt) if it is prepared), or end the savepoint first"
+    )]
+    SavepointOpen,
+
     /// The call's [`Context`](crate::Context) was cancelled, or an earlier call on the same rows
     /// was dropped. A write in flight may still have taken effect.
     #[error("context canceled")]
@@ -68,7 +76,7 @@ pub enum Error {
     #[error("sql: transaction was rolled back: {0}")]
     TxAborted(#[source] Cause),
 
-    /// A statement ended the transaction without failing it, as DDL does on MySQL. Its earlier
+    /// A statement ended the transaction, or was cut off when it may have, as DDL does on MySQL. Its earlier
     /// work may be stored.
     #[error(
         "sql: a statement ended the transaction on the server (an implicit commit, or a raw \

@@ -59,6 +59,7 @@ impl ExecResult {
 
     /// The number of rows inserted, updated or deleted.
     #[doc(alias = "RowsAffected")]
+    #[inline]
     pub fn rows_affected(&self) -> Result<i64> {
         self.rows_affected
             .ok_or_else(|| Error::Unsupported("no RowsAffected available".to_owned()))

@@ -14,6 +14,7 @@ use futures_util::FutureExt;
 #[cfg(test)]
 use loom::sync;
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 use tokio::task::{AbortHandle, unconstrained};
 use tokio::time::sleep;
 
@@ -60,6 +61,21 @@ pub(crate) async fn within<F: Future>(limit: Duration, future: F) -> Option<F::O
         Pin::as_mut(timer).poll(cx).map(|()| None)
     })
     .await
+}
+
+/// Runs `work` so that it goes on even while nobody polls the returned future, and stops when that
+/// is dropped. The result is `None` if no runtime is left to run it.
+pub(crate) async fn independently<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> Option<T> {
+    let mut work = Box::pin(work);
+    if let Poll::Ready(output) = poll_fn(|cx| Poll::Ready(work.as_mut().poll(cx))).await {
+        return Some(output);
+    }
+    let (sender, receiver) = oneshot::channel();
+    let task = spawn(async move { drop(sender.send(work.await)) })?;
+    let _stop = OnDrop::new(move || task.abort());
+    receiver.await.ok()
 }
 
 /// Runs a closure when dropped, unless it is disarmed first.

@@ -36,7 +36,8 @@ impl Conn {
     /// Runs `use_it` on the driver's own connection, which `downcast_mut` turns into its real
     /// type. If that returns [`Error::BadConn`], the connection is closed.
     ///
-    /// Dropping the future has the driver recover, as after any dropped call.
+    /// Dropping the future has the driver recover, as after any dropped call. The pool cannot see
+    /// a call that `use_it` itself drops, so put any timeout around `raw`, not inside it.
     #[doc(alias = "Raw")]
     pub async fn raw<T>(
         &self,

@@ -34,7 +34,9 @@ use crate::{Conn, DB, Target, Tx, With};
 /// ```
 #[doc(alias = "DBTX")]
 pub trait Querier: Send + Sync {
-    /// Where statements run. A type that wraps a querier returns that one's target.
+    /// Where statements run. A type that wraps a querier returns that one's target, and implements
+    /// nothing else: references and trait objects would bypass any other method that it overrode.
+    /// To see every statement, [wrap the driver](crate::driver::Conn#wrapping).
     fn target(&self) -> Target<'_>;
 
     statement_methods!(fn<'q>(self: &'q Self) -> self.target());

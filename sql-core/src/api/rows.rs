@@ -8,7 +8,7 @@ use futures_util::stream;
 
 use crate::driver::{Batch, CursorId, Progress};
 use crate::session::{Pinned, Turn};
-use crate::{ColumnType, Context, Error, FromRowOwned, Result, Row};
+use crate::{ColumnType, Context, Error, FromRowOwned, Result, Row, rt};
 
 /// The rows of a query, streamed in bounded memory.
 ///
@@ -56,12 +56,10 @@ impl Rows {
     #[doc(alias("Next", "Err"))]
     #[inline]
     pub async fn next(&mut self) -> Result<Option<Row<'_>>> {
-        let is_at_hand = self.next_row < self.batch.len() && self.check().is_ok();
-        if !is_at_hand && !self.advance().await? {
+        if !self.has_row_at_hand() && !self.advance().await? {
             return Ok(None);
         }
-        self.next_row += 1;
-        Ok(self.batch.row(self.next_row - 1))
+        Ok(self.take_row())
     }
 
     /// Skips the rest of this result set and moves to the next. Returns whether there is one.
@@ -157,17 +155,34 @@ impl Rows {
         self,
     ) -> impl Stream<Item = Result<T>> + Send + Unpin + 'static {
         let rows = stream::try_unfold(self, |mut rows| async move {
-            match rows
-                .next()
-                .await?
-                .map(|row| T::from_row(&row))
-                .transpose()?
-            {
-                Some(item) => Ok(Some((item, rows))),
-                None => rows.close().await.map(|()| None),
+            if !rows.has_row_at_hand() {
+                // A fetch holds the connection, which must not depend on the stream being polled.
+                let advance = rt::independently(async move {
+                    match rows.advance().await? {
+                        true => Ok(Some(rows)),
+                        false => rows.close().await.map(|()| None),
+                    }
+                });
+                match advance.await.ok_or(Error::NoRuntime)?? {
+                    Some(advanced) => rows = advanced,
+                    None => return Ok(None),
+                }
             }
+            let item = rows.take_row().map(|row| T::from_row(&row)).transpose()?;
+            Ok(item.map(|item| (item, rows)))
         });
         Box::pin(stream::StreamExt::fuse(rows))
+    }
+
+    #[inline]
+    fn has_row_at_hand(&self) -> bool {
+        self.next_row < self.batch.len() && self.check().is_ok()
+    }
+
+    #[inline]
+    fn take_row(&mut self) -> Option<Row<'_>> {
+        self.next_row += 1;
+        self.batch.row(self.next_row - 1)
     }
 
     /// Whether the rows may still be read. Those that came before the query's own error are given

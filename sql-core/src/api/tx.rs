@@ -38,14 +38,15 @@ impl Tx {
     /// is not.
     ///
     /// If the future is dropped once the commit has started, the commit finishes in the background
-    /// and is never retried.
+    /// and is never retried. Dropping a savepoint's commit rolls back the whole transaction.
     #[doc(alias = "Commit")]
     pub async fn commit(&self) -> Result<()> {
         self.pinned.commit().await
     }
 
-    /// Rolls back, cancelling any statement in flight. It is `Ok` if a failure has rolled the
-    /// transaction back already, and [`TxDone`](crate::Error::TxDone) after `commit` or `rollback`.
+    /// Rolls back, cancelling any statement in flight; it waits for one whose future is kept but no
+    /// longer polled. It is `Ok` if a failure has rolled the transaction back already,
+    /// and [`TxDone`](crate::Error::TxDone) after `commit` or `rollback`.
     ///
     /// Once polled, it finishes in the background if the future is dropped.
     #[doc(alias = "Rollback")]
@@ -54,7 +55,9 @@ impl Tx {
     }
 
     /// Sets a savepoint, and returns it as a transaction within this one: `commit` keeps its work
-    /// for the outer commit, and `rollback` or a drop undoes everything since the savepoint.
+    /// for the outer commit, and `rollback` or a drop undoes it. Until then this
+    /// transaction refuses statements of its own, with
+    /// [`SavepointOpen`](crate::Error::SavepointOpen).
     ///
     /// Dropping the future in flight rolls back the whole transaction.
     pub async fn savepoint(&self) -> Result<Self> {

@@ -41,7 +41,8 @@ pub enum TxStatus {
 /// # Wrapping
 ///
 /// A connection that wraps another returns it from [`wrapped`](Self::wrapped), and overrides only
-/// what it wants to see. Every default method then passes the call on.
+/// what it wants to see. Every default method but [`exec_many`](Self::exec_many) then passes the
+/// call on.
 pub trait Conn: Any + Send {
     /// Runs a statement to its end, discarding any rows.
     ///
@@ -95,16 +96,14 @@ pub trait Conn: Any + Send {
     /// Runs a statement once for each of `rows`, stopping at the first error. The pool has opened
     /// a transaction, and calls this for about a thousand rows at a time.
     ///
-    /// The default calls [`exec`](Self::exec) for each row.
+    /// The default calls this connection's own [`exec`](Self::exec) for each row, even in a
+    /// wrapper, so that no statement slips past one.
     fn exec_many<'a>(
         &'a mut self,
         statement: Statement<'a>,
         rows: &'a [&'a [NamedValue<'a>]],
     ) -> Call<'a, ExecResult> {
         Call::new(async move {
-            if let Some(conn) = self.wrapped() {
-                return conn.exec_many(statement, rows).await;
-            }
             let mut total = ExecResult::new(0);
             for args in rows {
                 total = total.then(self.exec(statement, args).await?);

@@ -48,11 +48,13 @@ impl Pool {
                 };
             }
         };
-        // A setter may be called from a plain thread.
-        let runtime = Handle::try_current().ok();
-        if let Some(runtime) =
-            runtime.or_else(|| self.read(|state| state.runtimes.first().cloned()))
-        {
+        self.spawn_anywhere(task);
+    }
+
+    /// From a plain thread, uses a runtime that has opened a connection.
+    pub(crate) fn spawn_anywhere(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let known = || self.read(|state| state.runtimes.first().cloned());
+        if let Some(runtime) = Handle::try_current().ok().or_else(known) {
             runtime.spawn(task);
         }
     }

@@ -37,7 +37,10 @@ impl Pinned {
     pub(crate) async fn close_cursor(&self, cursor: CursorId) -> Result<()> {
         let guard = self.cancel_on_drop();
         let mut turn = self.enter().await?;
-        let result = {
+        let result = if !turn.conn().cursors.contains(&cursor) {
+            // It went when another call on this connection was dropped.
+            Err(Error::Canceled)
+        } else {
             let close = pin!(turn.conn().close_cursor(cursor));
             self.session.watch(Some(&self.scope), close).await
         };

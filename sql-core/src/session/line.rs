@@ -1,6 +1,8 @@
 //! A session's connection and the scopes that use it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread;
 
 use smallvec::SmallVec;
 use tokio::sync::OwnedMutexGuard;
@@ -50,7 +52,7 @@ impl Line {
 
     /// Draws the consequences of closed rows, a dropped call or a broken connection.
     pub(super) fn take_stock(&mut self, session: &Session) {
-        let Some(conn) = &self.lease else {
+        let Some(conn) = &mut self.lease else {
             return;
         };
         self.rows.retain(|rows| {
@@ -60,6 +62,13 @@ impl Line {
             }
             is_open
         });
+        if let Some(tx) = self.txs.first()
+            && !conn.is_usable()
+            && !thread::panicking()
+            && conn.may_have_committed()
+        {
+            tx.may_be_stored.store(true, Ordering::Relaxed);
+        }
         // A raw transaction cannot be told to refuse its commit, so its `Conn` has to go.
         if conn.condemned.is_some() || (conn.dirty && self.raw_tx) {
             self.abort_tx(Error::ConnDone);

@@ -76,7 +76,7 @@ impl Session {
         }
         // The turn's own end may already have looked, so queue up behind it.
         let session = Arc::clone(self);
-        rt::spawn(async move {
+        self.pool.spawn_anywhere(async move {
             let line = Arc::clone(&session.line).lock_owned().await;
             Line::tend(line, &session);
         });
@@ -154,9 +154,14 @@ impl Pinned {
         turn.has_conn().then_some(turn).ok_or(Error::ConnDone)
     }
 
-    /// Also refuses a statement that would have to cut in on open rows.
+    /// Also refuses a statement that would have to cut in on open rows, or that somebody else's
+    /// savepoint could undo.
     pub(crate) async fn enter_for_statement(&self) -> Result<Turn> {
         let mut turn = self.enter().await?;
+        let is_outer = |tx: &Arc<Scope>| !Arc::ptr_eq(tx, &self.scope);
+        if self.scope.is_tx() && turn.line().txs.last().is_some_and(is_outer) {
+            return Err(Error::SavepointOpen);
+        }
         if turn.line().rows.is_empty() || turn.conn().interleaves_cursors() {
             return Ok(turn);
         }

@@ -1,5 +1,6 @@
 //! The life of one `Conn`, `Tx` or `Rows`.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use tokio::task::AbortHandle;
@@ -21,6 +22,8 @@ pub(crate) struct Scope {
     pub(crate) span: Mutex<Option<Span>>,
     /// The last deadlock, serialization failure or lock timeout that a transaction met.
     pub(crate) conflict: Mutex<Option<ErrorKind>>,
+    /// A statement that was cut off may have committed the transaction, whatever ended it since.
+    pub(super) may_be_stored: AtomicBool,
     /// An error that waits behind rows which their holder has not read yet.
     pub(super) unseen_error: Mutex<Option<Error>>,
 }
@@ -52,6 +55,7 @@ impl Scope {
             watcher: OnceLock::new(),
             span: Mutex::default(),
             conflict: Mutex::default(),
+            may_be_stored: AtomicBool::new(false),
             unseen_error: Mutex::default(),
         })
     }
@@ -72,6 +76,9 @@ impl Scope {
     #[cold]
     fn error(&self, end: &End) -> Error {
         match (end, self.kind) {
+            (End::Failed(_), _) if self.may_be_stored.load(Ordering::Relaxed) => {
+                Error::TxEndedByStatement
+            }
             (End::Failed(error), _) => error.clone(),
             (End::Closed, ScopeKind::Conn) => Error::ConnDone,
             (End::Closed, ScopeKind::Tx) => Error::TxDone,

@@ -47,12 +47,12 @@ impl Turn {
         let scope = Scope::new(ScopeKind::Tx, None, None);
         scope.end(End::Closed);
         self.line().txs.push(scope);
-        self.commit_unstoppably(0, ctx).await
+        self.commit_unstoppably(ctx).await
     }
 
-    async fn commit_unstoppably(self, depth: usize, ctx: Option<&Context>) -> Result<()> {
+    async fn commit_unstoppably(self, ctx: Option<&Context>) -> Result<()> {
         let limit = self.session.pool.cleanup_timeout();
-        match under(ctx, pin!(Unstoppable::new(limit, self.commit(depth)))).await {
+        match under(ctx, pin!(Unstoppable::new(limit, self.commit(0)))).await {
             Err(error @ (Error::Canceled | Error::DeadlineExceeded)) => {
                 Err(Error::outcome_unknown(error))
             }
@@ -119,7 +119,11 @@ impl Pinned {
         let Some(depth) = depth.filter(|_| self.scope.end(End::Closed)) else {
             return self.check().and(Err(Error::TxDone));
         };
-        turn.commit_unstoppably(depth, ctx).await
+        match depth {
+            0 => turn.commit_unstoppably(ctx).await,
+            // Dropping this aborts the transaction, so a savepoint's fate is never in doubt.
+            _ => under(ctx, pin!(turn.commit(depth))).await,
+        }
     }
 
     pub(crate) async fn rollback(&self) -> Result<()> {

@@ -93,7 +93,7 @@ impl State {
         self.make_room(work);
     }
 
-    fn make_room(&mut self, work: &mut Work) {
+    pub(super) fn make_room(&mut self, work: &mut Work) {
         while self.must_make_room()
             && let Some(conn) = self.free_conn.pop_front()
         {
@@ -167,13 +167,14 @@ impl State {
         if !dial.stalled && self.conn_requests.len() > self.opener_ch.promising() {
             self.fail_first_request(&error, now, work);
         }
+        let backs_off = self.grows_in_background();
         let dials = &mut self.opener_ch;
         let backoff = LONGEST_BACKOFF.min(FIRST_BACKOFF * (1 << dials.failures_in_a_row.min(16)));
         dials.failures_in_a_row = dials.failures_in_a_row.saturating_add(1);
-        dials.resume_at = Some(now + backoff);
+        dials.resume_at = backs_off.then_some(now + backoff);
         let outdated = dials.last_error.replace(error);
         self.rebalance(work);
-        (self.grows_in_background().then_some(backoff), outdated)
+        (backs_off.then_some(backoff), outdated)
     }
 
     /// A dial's task was dropped, so its runtime or the pool is gone. Another dial from here would

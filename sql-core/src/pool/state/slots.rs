@@ -52,12 +52,13 @@ impl State {
         self.num_open -= 1;
         work.push(Chore::Announce);
         // A failing dial frees its slot first, and decides what follows when it reports.
-        if !self.opener_ch.contains(id) {
-            if !was_closing {
-                self.count_close(CloseCause::Abandoned);
-            }
-            self.rebalance(work);
+        if self.opener_ch.contains(id) {
+            return self.make_room(work);
         }
+        if !was_closing {
+            self.count_close(CloseCause::Abandoned);
+        }
+        self.rebalance(work);
     }
 
     /// Returns the phase that the slot was in.

@@ -1,4 +1,4 @@
-use futures_util::TryStreamExt;
+use futures_util::{FutureExt, TryStreamExt};
 use sql_core::{ColumnType, Error, Value, ValueKind};
 use sql_testkit::fake::{Op, ResultSet};
 
@@ -249,6 +249,42 @@ fn a_later_query_shows_nothing_of_an_earlier_one() {
         drop((first, second));
         let mut third = db.query("echo", ("y",)).await?;
         assert_eq!(collect::<String>(&mut third).await?, ["y"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_stream_that_is_left_in_mid_fetch_does_not_hold_up_its_transaction() {
+    on_fake(async |db, fake| {
+        script_numbers(fake, 3);
+        fake.on(Op::Fetch).delay(ms(10));
+        let tx = db.begin().await?;
+        tx.exec("insert", ()).await?;
+        let mut stream = tx.query("numbers", ()).await?.into_stream::<i32>();
+        let mut read = Vec::new();
+        while let Some(number) = stream.try_next().now_or_never() {
+            read.push(number?);
+        }
+        assert!(read.len() < 3, "the stream waits for a fetch");
+
+        let commit = tokio::time::timeout(secs(1), tx.commit()).await;
+        commit.expect("the commit does not wait for the stream")?;
+        assert_eq!(fake.stored(), ["insert"]);
+        assert_err!(stream.try_collect::<Vec<_>>().await, Error::TxDone);
+        Ok(())
+    });
+}
+
+#[test]
+fn closing_rows_whose_cursor_went_with_another_dropped_call_is_an_error() {
+    on_fake(async |db, fake| {
+        fake.set_interleaves_cursors(true);
+        script_numbers(fake, 3);
+        fake.on(Op::Exec).hang();
+        let conn = db.conn().await?;
+        let mut rows = conn.query("numbers", ()).await?;
+        abandon(conn.exec("slow", ())).await;
+        assert_err!(rows.close().await, Error::Canceled);
         Ok(())
     });
 }

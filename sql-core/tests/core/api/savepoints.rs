@@ -93,3 +93,35 @@ fn work_that_could_not_be_undone_is_never_committed() {
         });
     }
 }
+
+#[test]
+fn a_transaction_runs_nothing_that_its_open_savepoint_could_undo() {
+    on_fake(async |db, fake| {
+        let tx = db.begin().await?;
+        let stmt = tx.prepare("prepared").await?;
+        let savepoint = tx.savepoint().await?;
+        assert_err!(tx.exec("outer", ()).await, Error::SavepointOpen);
+        assert_err!(stmt.exec(()).await, Error::SavepointOpen);
+        assert_err!(tx.savepoint().await, Error::SavepointOpen);
+        savepoint.stmt(&stmt).exec(()).await?;
+        savepoint.commit().await?;
+        tx.exec("after", ()).await?;
+        tx.commit().await?;
+        assert_eq!(fake.stored(), ["prepared", "after"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_savepoints_commit_that_is_dropped_in_flight_aborts_the_transaction() {
+    on_fake(async |db, fake| {
+        fake.on(Op::Exec).sql("RELEASE").delay(ms(100));
+        let tx = db.begin().await?;
+        let savepoint = tx.savepoint().await?;
+        savepoint.exec("insert", ()).await?;
+        abandon(savepoint.commit()).await;
+        assert_err!(tx.commit().await, Error::TxAborted(_));
+        assert!(fake.stored().is_empty());
+        Ok(())
+    });
+}

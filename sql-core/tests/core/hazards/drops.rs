@@ -359,3 +359,17 @@ fn a_statement_whose_close_is_cut_short_does_not_stay_on_the_server() {
         Ok(())
     });
 }
+
+#[test]
+fn a_dropped_statement_that_may_have_committed_is_not_reported_as_rolled_back() {
+    on_fake(async |db, fake| {
+        fake.on(Op::Exec).sql("alter").commit_tx();
+        fake.on(Op::Exec).sql("alter").hang();
+        let tx = db.begin().await?;
+        tx.exec("insert", ()).await?;
+        abandon(tx.exec("alter table", ())).await;
+        assert!(fake.stored().contains(&"insert".to_owned()));
+        assert_err!(tx.commit().await, Error::TxEndedByStatement);
+        Ok(())
+    });
+}

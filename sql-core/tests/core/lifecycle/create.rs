@@ -270,3 +270,15 @@ fn a_conn_that_a_hook_keeps_cannot_reach_the_pooled_connection() {
         Ok(())
     });
 }
+
+#[test]
+fn a_minimum_that_is_set_just_after_a_failed_dial_is_filled() {
+    on_fake(async |db, fake| {
+        fake.on(Op::Connect).once().fail(refused());
+        assert_refused(db.ping().await);
+        db.set_min_idle_conns(2);
+        settle().await;
+        assert_eq!(db.stats().idle, 2);
+        Ok(())
+    });
+}
