@@ -126,8 +126,8 @@ impl Database {
         self.number(&format!("select count(*) from {from}")).await
     }
 
-    /// Creates the view `numbers`, whose column `n` has each value below `10^digits` once. The
-    /// server makes the rows as they are read, so it can be huge.
+    /// Creates the view `numbers`, whose column `n` has each value below `10^digits` once, in
+    /// no set order. MySQL builds a tenth of the rows before it sends the first.
     pub async fn create_numbers(&self, digits: u32) {
         self.exec("create table digits (d bigint)").await;
         self.exec("insert into digits values (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)")

@@ -136,13 +136,23 @@ async fn abandoned_work_stops_and_never_exceeds_the_limit(database: &Database) {
 
 on!(all: abandoned_rows_do_not_hold_up_the_next_borrower);
 async fn abandoned_rows_do_not_hold_up_the_next_borrower(database: &Database) {
-    // Reading a billion rows would take far longer than the next query may.
-    database.create_numbers(9).await;
+    // Reading these 100 GB would take far longer than the next query may.
+    database.create_numbers(5).await;
+    let huge = match database.backend {
+        Backend::Sqlite => "select zeroblob(1000000) from numbers",
+        _ => "select repeat(cast(7 as char), 1000000) from numbers",
+    };
     let db = database.dsn.pool(1);
-    let mut rows = db.query("select n from numbers", ()).await.unwrap();
+    let mut rows = db.query(huge, ()).await.unwrap();
     assert!(rows.next().await.unwrap().is_some());
     drop(rows);
     expect_own_answer(&db).await;
+    if database.backend != Backend::Sqlite {
+        eventually("the server stops", async || {
+            database.running(huge).await == 0
+        })
+        .await;
+    }
 }
 
 on!(postgres, mysql: rows_abandoned_inside_a_packet_corrupt_nothing);

@@ -5,8 +5,7 @@ use sql_testkit::proxy::Fault;
 use sql_tests::{Backend, Database, on, settled};
 
 use super::{
-    FAILS_AT_LAST_ROW, create_counters, create_log, expect_autocommit, expect_own_answer, hold,
-    increment,
+    FAILS_LATE, create_counters, create_log, expect_autocommit, expect_own_answer, hold, increment,
 };
 
 on!(postgres, mysql: a_write_whose_reply_is_lost_runs_once);
@@ -78,10 +77,10 @@ async fn commit_fails_if_the_server_rolled_back(database: &Database) {
         let tx = db.begin().await.unwrap();
         tx.exec("insert into log values (1)", ()).await.unwrap();
         if error_is_unread {
-            let mut rows = tx.query(FAILS_AT_LAST_ROW, ()).await.unwrap();
+            let mut rows = tx.query(FAILS_LATE, ()).await.unwrap();
             assert!(rows.next().await.unwrap().is_some());
         } else {
-            tx.exec(FAILS_AT_LAST_ROW, ()).await.unwrap_err();
+            tx.exec(FAILS_LATE, ()).await.unwrap_err();
         }
         let committed = tx.commit().await;
         settled(&db).await;
@@ -172,8 +171,12 @@ on!(all: a_result_that_fails_late_gives_its_rows_and_then_the_error);
 async fn a_result_that_fails_late_gives_its_rows_and_then_the_error(database: &Database) {
     database.create_numbers(5).await;
     let db = database.dsn.pool(1);
-    let (count, error) = read_until_error(db.query(FAILS_AT_LAST_ROW, ()).await.unwrap()).await;
-    assert_eq!(count, 99_999);
+    let (count, error) = read_until_error(db.query(FAILS_LATE, ()).await.unwrap()).await;
+    let numbers = db
+        .query_all::<i64>("select n from numbers", ())
+        .await
+        .unwrap();
+    assert_eq!(Some(count), numbers.iter().position(|&n| n == 99_999));
     assert!(matches!(error, Error::Database(_)), "{error:?}");
     expect_own_answer(&db).await;
 }

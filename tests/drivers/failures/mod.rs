@@ -10,8 +10,8 @@ mod statements;
 use sql_core::{Conn, DB, Querier};
 use sql_tests::{Database, promptly};
 
-/// On `numbers` of five digits, fails at the last of 100,000 rows: `abs(i64::MIN)` overflows.
-const FAILS_AT_LAST_ROW: &str = "select abs(-9223372036854675809 - n) from numbers";
+/// On `numbers` of five digits, fails at the row 99,999, where `abs(i64::MIN)` overflows.
+const FAILS_LATE: &str = "select abs(-9223372036854675809 - n) from numbers";
 
 /// Holds `count` connections at the same time.
 async fn hold(db: &DB, count: usize) -> Vec<Conn> {

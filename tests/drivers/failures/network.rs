@@ -46,7 +46,7 @@ async fn a_silent_peer_keeps_no_caller_and_no_slot(database: &Database) {
     const LIMIT: usize = 5;
     const BRIEFLY: Duration = Duration::from_millis(50);
     create_log(database).await;
-    database.create_numbers(7).await;
+    database.create_numbers(6).await;
     let (proxy, dsn) = database.proxy();
     let db = dsn.pool(LIMIT);
     let dropped = db.begin().await.unwrap();

@@ -139,6 +139,34 @@ async fn handles_can_be_dropped_after_their_runtime_stopped(database: &Database)
     .await;
 }
 
+on!(postgres, mysql: a_server_blocked_on_writing_rows_learns_that_they_were_severed);
+async fn a_server_blocked_on_writing_rows_learns_that_they_were_severed(database: &Database) {
+    database.create_numbers(5).await;
+    let db = database.dsn.pool(1);
+    // With no time to drain or cancel, the pool can only sever the connection.
+    db.set_cleanup_timeout(Duration::from_nanos(1));
+    let huge = "select repeat(cast(7 as char), 1000) from numbers";
+    let rows = db.query(huge, ()).await.unwrap();
+    let blocked = match database.backend {
+        Backend::Postgres => {
+            "pg_stat_activity where datname = current_database() and wait_event = 'ClientWrite'"
+        }
+        _ => {
+            "information_schema.processlist where db = database() \
+             and state in ('Writing to net', 'Sending to client')"
+        }
+    };
+    eventually("the socket fills", async || {
+        database.count(blocked).await == 1
+    })
+    .await;
+    drop(rows);
+    eventually("the session ends", async || {
+        database.sessions().await.is_empty()
+    })
+    .await;
+}
+
 on!(all: a_pool_dropped_without_a_runtime_leaves_no_connection);
 async fn a_pool_dropped_without_a_runtime_leaves_no_connection(database: &Database) {
     create_counters(database).await;

@@ -62,7 +62,11 @@ impl Socket {
     }
 
     pub(super) fn shut_down(self) {
-        // This fails only if the connection has already ended.
+        // Closing must send a reset. mysql_async still empties the socket after the shutdown, which
+        // then ends with its window closed and no reset, and a server that is blocked on writing
+        // rows would keep its locks until its write timeout.
+        // These fail only if the connection has already ended.
+        let _ = self.0.set_linger(Some(Duration::ZERO));
         let _ = self.0.shutdown(Shutdown::Both);
     }
 }
