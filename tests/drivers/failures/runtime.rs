@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use sql_core::DB;
+use sql_core::driver::Statement;
 use sql_tests::{Backend, Database, eventually, on, promptly, settled};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
@@ -142,11 +143,20 @@ async fn handles_can_be_dropped_after_their_runtime_stopped(database: &Database)
 on!(postgres, mysql: a_server_blocked_on_writing_rows_learns_that_they_were_severed);
 async fn a_server_blocked_on_writing_rows_learns_that_they_were_severed(database: &Database) {
     database.create_numbers(5).await;
-    let db = database.dsn.pool(1);
-    // With no time to drain or cancel, the pool can only sever the connection.
-    db.set_cleanup_timeout(Duration::from_nanos(1));
-    let huge = "select repeat(cast(7 as char), 1000) from numbers";
-    let rows = db.query(huge, ()).await.unwrap();
+    // The driver's own connection, because the pool would try to drain or cancel first.
+    let (driver, dsn) = (database.admin.driver(), database.dsn.text());
+    let mut conn = driver.open(&dsn).await.unwrap();
+    let huge = "select repeat(cast(7 as char), 100000) from numbers";
+    let mut call = Box::pin(conn.exec(Statement::new(huge), &[]));
+    eventually("the query starts", async || {
+        assert!(call.as_mut().now_or_never().is_none());
+        database.running(huge).await == 1
+    })
+    .await;
+    // Reads some rows, and then no more.
+    timeout(Duration::from_millis(100), &mut call)
+        .await
+        .unwrap_err();
     let blocked = match database.backend {
         Backend::Postgres => {
             "pg_stat_activity where datname = current_database() and wait_event = 'ClientWrite'"
@@ -156,11 +166,15 @@ async fn a_server_blocked_on_writing_rows_learns_that_they_were_severed(database
              and state in ('Writing to net', 'Sending to client')"
         }
     };
+    // Any write shows as that for a moment, so it must be seen many times in a row.
+    let mut streak = 0;
     eventually("the socket fills", async || {
-        database.count(blocked).await == 1
+        streak = (streak + 1) * database.count(blocked).await;
+        streak == 10
     })
     .await;
-    drop(rows);
+    drop(call);
+    drop(conn);
     eventually("the session ends", async || {
         database.sessions().await.is_empty()
     })
