@@ -71,7 +71,7 @@ impl Connector {
         let config = callback(self.config().clone())
             .await
             .map_err(Error::other)?;
-        Settings::new(config).map(Arc::new)
+        self.settings.edited(config).map(Arc::new)
     }
 
     pub(crate) fn has_callback(&self) -> bool {

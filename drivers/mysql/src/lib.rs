@@ -29,9 +29,6 @@ pub use self::config::{
 };
 pub use self::conn::Conn;
 pub use self::connector::Connector;
-/// The `source()` of every [`DatabaseError`](sql_core::DatabaseError) of this driver.
-#[doc(alias = "MySQLError")]
-pub use mysql_async::ServerError;
 
 /// The protocol counts a statement's parameters in 16 bits.
 const MAX_PARAMS: usize = u16::MAX as usize;
@@ -43,8 +40,16 @@ pub fn register() {
 
 /// The driver, for registering under another name or for wrapping.
 #[doc(alias = "MySQLDriver")]
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Driver;
+
+impl Driver {
+    /// The driver as [`register`] installs it.
+    pub fn new() -> Self {
+        Self
+    }
+}
 
 impl driver::Driver for Driver {
     fn open<'a>(&'a self, dsn: &'a str) -> Call<'a, Box<dyn driver::Conn>> {

@@ -19,6 +19,10 @@ const DEFAULT_PORT: u16 = 3306;
 const DEFAULT_SOCKET: &str = "/tmp/mysql.sock";
 /// Character sets in which the second byte of a character can be a backslash.
 const UNSAFE_TO_ESCAPE: [&str; 6] = ["big5", "cp932", "gb18030", "gb2312", "gbk", "sjis"];
+/// Keys that other clients take the login from. As a variable, `password` would even change it.
+const LOGIN_KEYS: [&str; 7] = [
+    "user", "username", "uid", "password", "passwd", "pass", "pwd",
+];
 
 /// How to reach a server and what to ask of it. Parse one from a DSN or start from
 /// [`Config::new`], edit it, and give it to a [`Connector`](crate::Connector).
@@ -230,6 +234,11 @@ impl Config {
             }
         }
         for (name, value) in &self.variables {
+            if let Some(key) = LOGIN_KEYS.iter().find(|key| name.eq_ignore_ascii_case(key)) {
+                return Err(invalid(format_args!(
+                    "{key} is not an option: write user:password@ before the address"
+                )));
+            }
             if !name.trim_start_matches('@').split('.').all(is_name) {
                 return Err(invalid(
                     "a key is neither an option nor the name of a session variable \
@@ -253,12 +262,15 @@ impl Default for Config {
     }
 }
 
-/// Shows the DSN, with the password hidden.
+/// Shows the DSN, with the password and the values of session variables hidden.
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut shown = self.clone();
         if !shown.password.is_empty() {
             shown.password = "***".to_owned();
+        }
+        for value in shown.variables.values_mut() {
+            *value = "...".to_owned();
         }
         f.debug_tuple("Config").field(&shown.to_dsn()).finish()
     }

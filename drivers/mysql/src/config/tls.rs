@@ -158,8 +158,9 @@ impl Config {
         self.allow_fallback_to_plaintext || self.tls == Tls::Preferred
     }
 
-    pub(crate) fn ssl_opts(&self) -> Result<Option<SslOpts>> {
-        let settings = match &self.tls {
+    /// The TLS settings, with a name looked up.
+    pub(crate) fn resolve_tls(&self) -> Result<Option<TlsConfig>> {
+        Ok(Some(match &self.tls {
             Tls::Disabled => return Ok(None),
             Tls::Preferred | Tls::SkipVerify => TlsConfig::new().insecure_skip_verify(true),
             Tls::Verify => TlsConfig::new(),
@@ -170,6 +171,12 @@ impl Config {
                      register_tls_config",
                 )
             })?,
+        }))
+    }
+
+    pub(crate) fn ssl_opts(&self, settings: Option<TlsConfig>) -> Result<Option<SslOpts>> {
+        let Some(settings) = settings else {
+            return Ok(None);
         };
         match self.address {
             Address::Tcp { .. } => settings.into_ssl_opts().map(Some),

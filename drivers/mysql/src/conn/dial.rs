@@ -11,7 +11,7 @@ use super::wire::Wire;
 use crate::config::charset_of;
 use crate::error::{cause, database_error};
 use crate::values::TimeRules;
-use crate::{Address, Config};
+use crate::{Address, Config, TlsConfig};
 
 /// Go's default.
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -33,6 +33,7 @@ const SHARES_OF_STATEMENTS: usize = 128;
 pub(crate) struct Settings {
     pub(crate) config: Config,
     pub(super) times: TimeRules,
+    tls: Option<TlsConfig>,
     opts: Opts,
 }
 
@@ -56,13 +57,27 @@ pub(super) struct SessionId {
 
 impl Settings {
     pub(crate) fn new(config: Config) -> Result<Self> {
+        let tls = config.resolve_tls()?;
+        Self::with_tls(config, tls)
+    }
+
+    /// The settings for an edited configuration. An unchanged TLS name keeps its meaning.
+    pub(crate) fn edited(&self, config: Config) -> Result<Self> {
+        if config.tls == self.config.tls {
+            Self::with_tls(config, self.tls.clone())
+        } else {
+            Self::new(config)
+        }
+    }
+
+    fn with_tls(config: Config, tls: Option<TlsConfig>) -> Result<Self> {
         config.validate()?;
         let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
         let mut opts = OptsBuilder::default()
             .user(given(&config.user))
             .pass(given(&config.password))
             .db_name(given(&config.database))
-            .ssl_opts(config.ssl_opts()?)
+            .ssl_opts(config.ssl_opts(tls.clone())?)
             .compression(config.compress.then(Compression::fast))
             .client_found_rows(config.client_found_rows)
             .enable_cleartext_plugin(config.allow_cleartext_passwords)
@@ -86,6 +101,7 @@ impl Settings {
         };
         Ok(Self {
             times: TimeRules::new(&config)?,
+            tls,
             opts: opts.into(),
             config,
         })

@@ -3,6 +3,7 @@
 //! The protocol has one statement in flight at a time, so the only way to save round trips is to
 //! put many rows in one `INSERT`. Any other statement runs row by row.
 
+use mysql_async::Row;
 use sql_core::driver::{NamedValue, Statement};
 use sql_core::{Error, ExecResult, Result, ValueRef};
 
@@ -15,6 +16,8 @@ const GROUP_SIZES: [usize; 3] = [256, 32, 4];
 const MAX_GROUP_BYTES: usize = 1 << 20;
 /// Leaves the statement short enough to be cached.
 const MAX_GROUP_TEXT: usize = 24 * 1024;
+/// The second column is there if MySQL is new enough for `SET_VAR`.
+const MODE_AND_HINTS: &str = "SELECT @@sql_mode /*!80003 , 1 */ LIMIT 1";
 
 type Rows<'a> = &'a [&'a [NamedValue<'a>]];
 
@@ -64,27 +67,41 @@ impl Conn {
         else {
             return Ok(None);
         };
-        let args = || rows.iter().copied().flatten();
         // Row by row, a mistake in the arguments gets its usual error.
         if rows.iter().any(|row| row.len() != insert.placeholders)
-            || args().any(|arg| arg.name().is_some())
+            || rows
+                .iter()
+                .copied()
+                .flatten()
+                .any(|arg| arg.name().is_some())
         {
             return Ok(None);
         }
-        // Outside strict mode, NULL for a NOT NULL column fails in one row but passes among many.
-        if insert.has_null || args().any(|arg| matches!(arg.value(), ValueRef::Null)) {
-            self.check_alive().await?;
-            self.work = Work::Control;
-            match self
-                .wire
-                .run("SELECT 1 FROM DUAL WHERE @@sql_mode LIKE '%STRICT%' LIMIT 1")
-                .await
-            {
-                Ok(strict) => return Ok(strict.map(|_| insert)),
-                Err(error) => return Err(super::never_ran(self.failure(error).await)),
-            }
+        self.check_alive().await?;
+        self.work = Work::Control;
+        match self.wire.run(MODE_AND_HINTS).await {
+            Ok(row) => Ok(row.and_then(|row| self.as_strict_as_one_row(insert, &row))),
+            Err(error) => Err(super::never_ran(self.failure(error).await)),
         }
-        Ok(Some(insert))
+    }
+
+    /// Only `STRICT_ALL_TABLES` judges a later row as it does the first. `STRICT_TRANS_TABLES` lets
+    /// bad values pass once the statement, or a trigger, has changed a table that cannot roll back.
+    /// With neither, NULL for a NOT NULL column fails alone but passes among many.
+    fn as_strict_as_one_row<'a>(
+        &self,
+        insert: PlainInsert<'a>,
+        session: &Row,
+    ) -> Option<PlainInsert<'a>> {
+        let mode: String = session.get_opt(0)?.ok()?;
+        let has = |wanted| mode.split(',').any(|name| name == wanted);
+        if has("STRICT_ALL_TABLES") {
+            return Some(insert);
+        }
+        let is_mariadb = self.server.is_mariadb;
+        let can_set_mode = is_mariadb || session.len() > 1;
+        (has("STRICT_TRANS_TABLES") && can_set_mode)
+            .then(|| insert.under_mode(&format!("{mode},STRICT_ALL_TABLES"), is_mariadb))
     }
 
     /// How many of `rows` to send next. The last row goes alone, because an `INSERT` reports the
@@ -94,7 +111,7 @@ impl Conn {
         let fits = |&size: &usize| {
             size < rows.len()
                 && size * insert.placeholders <= MAX_PARAMS
-                && size * insert.row_length() <= MAX_GROUP_TEXT.min(room)
+                && insert.length(size) <= MAX_GROUP_TEXT.min(room)
                 && rows[..size]
                     .iter()
                     .copied()

@@ -52,8 +52,8 @@ pub struct Conn {
     /// Kept only where the socket cannot be looked at.
     last_answer: Option<Instant>,
     read_only_by_request: bool,
-    /// The last statement failed after it may have committed the transaction.
-    failure_may_have_committed: bool,
+    /// A statement that can commit the transaction has begun, and has not ended well.
+    may_have_committed: bool,
     /// `rejectReadOnly` has rejected the connection, which works until it is released.
     rejected: bool,
 }
@@ -93,7 +93,7 @@ impl Conn {
             work: Work::Control,
             just_checked: false,
             read_only_by_request: false,
-            failure_may_have_committed: false,
+            may_have_committed: false,
             rejected: false,
         })
     }
@@ -106,6 +106,7 @@ impl Conn {
     /// Runs before each command. It fails with `BadConn` if the server has hung up, since after
     /// sending there would be no telling whether the command ran.
     async fn check_alive(&mut self) -> Result<()> {
+        self.may_have_committed = false;
         if !self.wire.is_ready() {
             return Err(Error::BadConn);
         }
@@ -172,7 +173,6 @@ impl Conn {
             error => return Error::outcome_unknown(cause(error)),
         };
         // An error carries no status, and may have ended or begun a transaction. A ping tells.
-        self.failure_may_have_committed = self.work == Work::Other;
         if self.wire.call(Request::Ping).await.is_err() {
             self.wire.sever();
             if may_end_session(&error) {
@@ -322,7 +322,7 @@ impl driver::Conn for Conn {
     }
 
     fn may_have_committed(&mut self) -> bool {
-        self.failure_may_have_committed
+        self.may_have_committed
     }
 
     fn recover(&mut self) -> Call<'_, ()> {

@@ -29,7 +29,6 @@ impl Conn {
         }
         self.next_columns = None;
         self.just_checked = false;
-        self.failure_may_have_committed = self.work == Work::Other;
         if self.work == Work::Control {
             drain(&mut self.wire, &mut self.statements).await;
         } else if timeout(GRACE, drain(&mut self.wire, &mut self.statements))

@@ -51,6 +51,8 @@ impl Conn {
         } else {
             Work::Other
         };
+        self.may_have_committed =
+            is_stacked || (self.work == Work::Other && !sql::is_bookkeeping(sql));
         self.next_columns = None;
         let was_in_transaction = self.wire.in_transaction();
         match self.send(statement, args).await {
@@ -227,6 +229,7 @@ impl Conn {
                 }
                 Ok(_) => {
                     self.tidy().await;
+                    self.may_have_committed = false;
                     return Ok(Progress::Done);
                 }
                 Err(error) => return Err(Box::pin(self.failure(error)).await),
@@ -258,6 +261,7 @@ impl Conn {
             }
         }
         self.tidy().await;
+        self.may_have_committed = false;
         Ok(())
     }
 

@@ -1,4 +1,8 @@
 //! Writes arguments into the SQL text, for `interpolateParams`.
+//!
+//! What a backslash means depends on the session's SQL mode and character set, which a procedure
+//! or a `SET` can change unseen. So no backslash of an argument is ever written, and text goes
+//! between quotes only where every session reads those quotes alike.
 
 use std::fmt::Write;
 
@@ -7,7 +11,7 @@ use sql_core::ValueRef;
 use sql_core::driver::NamedValue;
 
 use super::lexer::{Kind, tokens};
-use super::{changes_meaning_of_text, may_be_stacked};
+use super::may_be_stacked;
 
 /// `sql` with a literal for each `?`, or `None` if it must be prepared after all. `values` are
 /// `args` as the server takes them.
@@ -17,10 +21,7 @@ pub(crate) fn interpolate(
     values: &[Value],
     backslash_escapes: bool,
 ) -> Option<String> {
-    // An earlier statement could change what a backslash means in a later one.
-    if may_be_stacked(sql) && changes_meaning_of_text(sql) && values.iter().any(has_backslash) {
-        return None;
-    }
+    let has_doubtful_quotes = has_doubtful_quotes(sql);
     let mut arguments = args.iter().zip(values);
     let mut text = String::with_capacity(2 * sql.len());
     for (kind, piece) in tokens(sql, backslash_escapes) {
@@ -33,7 +34,17 @@ pub(crate) fn interpolate(
                 if !text.ends_with('-') {
                     text.push(' ');
                 }
-                write_literal(&mut text, arg.value(), value, backslash_escapes)?;
+                match (arg.value(), value) {
+                    (ValueRef::Bytes(bytes), _) => write_hex(&mut text, "_binary", bytes)?,
+                    (_, Value::Bytes(utf8)) if has_doubtful_quotes || utf8.contains(&b'\\') => {
+                        // Hex has a collation of its own, so it is only for what cannot be prepared.
+                        if !may_be_stacked(sql) {
+                            return None;
+                        }
+                        write_hex(&mut text, "_utf8mb4", utf8)?;
+                    }
+                    _ => write_literal(&mut text, value)?,
+                }
                 text.push(' ');
             }
             _ => text.push_str(piece),
@@ -42,40 +53,41 @@ pub(crate) fn interpolate(
     arguments.next().is_none().then_some(text)
 }
 
-fn has_backslash(value: &Value) -> bool {
-    matches!(value, Value::Bytes(bytes) if bytes.contains(&b'\\'))
+/// Whether some session could take a quote in `sql` for part of an escape or, as in GBK, for the
+/// second byte of a character.
+fn has_doubtful_quotes(sql: &str) -> bool {
+    sql.as_bytes()
+        .windows(2)
+        .any(|pair| matches!(pair, [b'\\', b'\'' | b'"'] | [0x80.., b'`']))
 }
 
-fn write_literal(
-    text: &mut String,
-    arg: ValueRef<'_>,
-    value: &Value,
-    backslash_escapes: bool,
-) -> Option<()> {
-    match (arg, value) {
-        (ValueRef::Bytes(bytes), _) => {
-            text.push_str("_binary x'");
-            bytes
-                .iter()
-                .try_for_each(|byte| write!(text, "{byte:02x}"))
-                .ok()?;
-            text.push('\'');
-        }
-        (_, Value::Bytes(utf8)) => {
+fn write_hex(text: &mut String, charset: &str, bytes: &[u8]) -> Option<()> {
+    write!(text, "{charset} x'").ok()?;
+    bytes
+        .iter()
+        .try_for_each(|byte| write!(text, "{byte:02x}"))
+        .ok()?;
+    text.push('\'');
+    Some(())
+}
+
+fn write_literal(text: &mut String, value: &Value) -> Option<()> {
+    match value {
+        Value::Bytes(utf8) => {
             text.push('\'');
             for character in str::from_utf8(utf8).ok()?.chars() {
-                if character == '\'' || (character == '\\' && backslash_escapes) {
+                if character == '\'' {
                     text.push(character);
                 }
                 text.push(character);
             }
             text.push('\'');
         }
-        (_, Value::NULL) => text.push_str("NULL"),
-        (_, Value::Int(number)) => write!(text, "{number}").ok()?,
-        (_, Value::UInt(number)) => write!(text, "{number}").ok()?,
+        Value::NULL => text.push_str("NULL"),
+        Value::Int(number) => write!(text, "{number}").ok()?,
+        Value::UInt(number) => write!(text, "{number}").ok()?,
         // The exponent makes it a DOUBLE, as it would be if it were bound.
-        (_, Value::Double(number)) if number.is_finite() => write!(text, "{number:e}").ok()?,
+        Value::Double(number) if number.is_finite() => write!(text, "{number:e}").ok()?,
         _ => return None,
     }
     Some(())

@@ -29,6 +29,22 @@ pub(crate) fn is_atomic(sql: &str) -> bool {
         .is_some_and(|verb| is_one_of(verb, &VERBS))
 }
 
+/// Whether `sql` begins as a statement that only looks at the server or moves among savepoints.
+pub(crate) fn is_bookkeeping(sql: &str) -> bool {
+    const VERBS: [&str; 7] = [
+        "savepoint",
+        "release",
+        "rollback",
+        "show",
+        "explain",
+        "describe",
+        "desc",
+    ];
+    words(sql)
+        .next()
+        .is_some_and(|verb| is_one_of(verb, &VERBS))
+}
+
 /// Whether text may mean something else after `sql` has run. A prepared statement keeps the
 /// database, SQL mode and character set that it was prepared under.
 pub(crate) fn changes_meaning_of_text(sql: &str) -> bool {
@@ -104,8 +120,15 @@ pub(crate) fn hide_colons(sql: &str, backslash_escapes: bool) -> Result<String> 
     ))
 }
 
+/// The words after any `SET STATEMENT .. FOR`, whose settings end with the statement.
 fn words(sql: &str) -> impl Iterator<Item = &str> {
-    tokens(sql, true).filter_map(|(kind, text)| (kind == Kind::Word).then_some(text))
+    let all = || tokens(sql, true).filter_map(|(kind, text)| (kind == Kind::Word).then_some(text));
+    let mut words = all();
+    let mut next_is = |wanted| words.next().is_some_and(|word| is_one_of(word, &[wanted]));
+    if next_is("set") && next_is("statement") && words.any(|word| is_one_of(word, &["for"])) {
+        return words;
+    }
+    all()
 }
 
 fn is_one_of(word: &str, choices: &[&str]) -> bool {

@@ -300,3 +300,24 @@ fn no_message_shows_the_password_however_the_dsn_is_mistyped() {
     }
     assert!(refused > 5_000, "only {refused} were refused");
 }
+
+#[test]
+fn a_login_given_as_an_option_is_refused_and_no_variable_is_shown() {
+    for key in ["password", "Password", "USER", "pwd"] {
+        let error = format!("tcp(db)/shop?{key}=hunter2")
+            .parse::<Config>()
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains(&format!("{} is not an option", key.to_lowercase())),
+            "{error}"
+        );
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+    let config: Config = "tcp(db)/shop?token=hunter2".parse().unwrap();
+    let shown = format!("{config:?}");
+    assert!(
+        shown.contains("token") && !shown.contains("hunter2"),
+        "{shown}"
+    );
+}

@@ -120,3 +120,48 @@ async fn groups_stay_within_the_packet_limit() {
         60_000
     );
 }
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
+async fn a_bad_value_in_a_later_row_is_refused_where_nothing_can_roll_back() {
+    let db = open("sql_mode='STRICT_TRANS_TABLES'");
+    run(
+        &db,
+        "create temporary table t (a tinyint not null) engine = MyISAM",
+    )
+    .await;
+    let audited = table(&db, "a tinyint not null").await;
+    run(
+        &db,
+        &format!("create table {audited}_log (a int) engine = MyISAM"),
+    )
+    .await;
+    run(&db, &format!("create trigger {audited} after insert on {audited} for each row insert into {audited}_log values (1)")).await;
+    for (name, kept) in [("t", 9), (&audited, 0)] {
+        for (bad, refusal) in [(Some(1000), "1264"), (None, "1048")] {
+            let rows = (1..100).map(|a| (if a == 10 { bad } else { Some(a) },));
+            let outcome = db
+                .exec_many(&format!("insert into {name} values (?)"), rows)
+                .await;
+            assert_eq!(code(&outcome.unwrap_err()), refusal);
+            assert_eq!(
+                number(&db, &format!("select count(*) from {name}")).await,
+                kept
+            );
+            run(&db, &format!("delete from {name}")).await;
+        }
+    }
+    assert_eq!(text(&db, "select @@sql_mode").await, "STRICT_TRANS_TABLES");
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
+async fn a_stacked_statement_runs_once_for_each_row() {
+    let db = with_table("multiStatements=true&interpolateParams=true").await;
+    let sql = "insert into t (a) values (?) on duplicate key update a = a; update t set value = concat(coalesce(value, ''), 'x') where a = 0";
+    db.exec_many(sql, (0..50).map(|a| (a,))).await.unwrap();
+    assert_eq!(
+        number(&db, "select length(value) from t where a = 0").await,
+        50
+    );
+}

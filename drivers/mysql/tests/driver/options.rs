@@ -220,7 +220,8 @@ async fn interpolated_arguments_stay_values_in_every_sql_mode() {
             row.scan::<(i64, String)>().await.unwrap(),
             (3, "\n3".into())
         );
-        assert_eq!(counter(&db, "Com_stmt_prepare").await, 0);
+        // Only the statement whose text argument has a backslash.
+        assert_eq!(counter(&db, "Com_stmt_prepare").await, 1);
         let error = db.exec("do ?, ?", (1,)).await.unwrap_err();
         assert!(
             matches!(
@@ -241,11 +242,36 @@ async fn interpolated_arguments_stay_values_in_every_sql_mode() {
 
 #[tokio::test]
 #[ignore = "needs MySQL: use tests/run"]
-async fn a_backslash_is_not_interpolated_after_a_change_of_sql_mode_in_the_same_call() {
-    let db = open("interpolateParams=true&multiStatements=true&sql_mode='NO_BACKSLASH_ESCAPES'");
-    let call = db.exec("set sql_mode = ''; set @a = ?", ("\\', @b = 1 #",));
-    assert_eq!(code(&call.await.unwrap_err()), "1064");
-    assert_eq!(number(&db, "select @b is null").await, 1);
+async fn interpolated_text_stays_text_whatever_the_session_has_become() {
+    let procedure = unique("p");
+    run(
+        &open(""),
+        &format!("create procedure {procedure}() set sql_mode = 'NO_BACKSLASH_ESCAPES'"),
+    )
+    .await;
+    for change in [
+        "set names gbk",
+        "set character_set_client = gbk",
+        "set sql_mode = 'NO_BACKSLASH_ESCAPES'",
+        &format!("call {procedure}()"),
+    ] {
+        for sql in [
+            "set @a = ?",
+            "set sql_mode = ''; set @a = ?",
+            "set @c = '\\\\', @a = ?",
+        ] {
+            for argument in ["\\', @b = 1 #", "中\\', @b = 1 #", "', @b = 1 #"] {
+                let db = open("interpolateParams=true&multiStatements=true");
+                run(&db, change).await;
+                let outcome = db.exec(sql, (argument,)).await;
+                let case = format!("{change}; {sql} with {argument}: {outcome:?}");
+                assert_eq!(number(&db, "select @b is null").await, 1, "{case}");
+                if argument.is_ascii() {
+                    assert_eq!(text(&db, "select @a").await, argument, "{case}");
+                }
+            }
+        }
+    }
 }
 
 #[tokio::test]

@@ -378,7 +378,7 @@ async fn errors_carry_their_number_state_kind_and_field() {
     let source = std::error::Error::source(&error).unwrap();
     assert_eq!(
         source
-            .downcast_ref::<sql_mysql::ServerError>()
+            .downcast_ref::<mysql_async::ServerError>()
             .unwrap()
             .code,
         1054

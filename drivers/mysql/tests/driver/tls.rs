@@ -143,3 +143,19 @@ async fn a_server_without_tls_is_accepted_only_where_the_dsn_allows_it() {
     assert!(matches!(error, Error::Other(_)));
     assert_mentions(&error, "does not have this capability");
 }
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
+async fn a_callback_keeps_a_forgotten_tls_name_unless_it_changes_it() {
+    let name = unique("tls");
+    sql_mysql::register_tls_config(&name, trusting("ca.crt").server_name("localhost")).unwrap();
+    let connector = sql_mysql::Connector::new(config(&format!("tls={name}"))).unwrap();
+    sql_mysql::deregister_tls_config(&name);
+    let db = sql_core::open_db(connector.clone().before_connect(async |config| Ok(config)));
+    assert!(!session_status(&db, "Ssl_cipher").await.is_empty());
+    let db = sql_core::open_db(connector.before_connect(async |mut config| {
+        config.tls = Tls::Named("never registered".into());
+        Ok(config)
+    }));
+    assert_mentions(&db.ping().await.unwrap_err(), "register_tls_config");
+}

@@ -148,3 +148,47 @@ async fn an_isolation_level_lasts_for_one_transaction() {
         .unwrap_err();
     assert_mentions(&error, "no isolation level Snapshot");
 }
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
+async fn a_cut_off_statement_is_reported_to_have_committed_only_if_it_can() {
+    let admin = open("");
+    for (is_ddl, is_killed) in [(true, false), (true, true), (false, false), (false, true)] {
+        let (db, name) = (open(""), table(&admin, "a int").await);
+        let sql = if is_ddl {
+            format!("create table {name}_copy as select sleep(600) a")
+        } else {
+            format!("insert into {name} select sleep(600)")
+        };
+        let tx = db.begin().await.unwrap();
+        let id = session_id(&tx).await;
+        run(&tx, &format!("insert into {name} values (1)")).await;
+        run(&tx, "set @a = 1").await;
+        let sleeping = format!(
+            "select count(*) from information_schema.processlist where id = {id} and state = 'User sleep'"
+        );
+        let started = eventually("it sleeps", async || number(&admin, &sleeping).await > 0);
+        if is_killed {
+            let kill = async {
+                started.await;
+                run(&admin, &format!("kill {id}")).await;
+            };
+            tokio::join!(tx.exec(&sql, ()), kill).0.unwrap_err();
+        } else {
+            tokio::select! {
+                ended = tx.exec(&sql, ()) => panic!("{ended:?}"),
+                () = started => {}
+            }
+        }
+        let error = tx.commit().await.unwrap_err();
+        assert_eq!(
+            matches!(error, Error::TxEndedByStatement),
+            is_ddl,
+            "{sql}, killed: {is_killed}: {error}"
+        );
+        assert_eq!(
+            number(&admin, &format!("select count(*) from {name}")).await,
+            i64::from(is_ddl)
+        );
+    }
+}
