@@ -20,11 +20,17 @@ pub fn register() {
 
 /// The PostgreSQL driver, to wrap or to register under another name.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Driver {
     default_host: DefaultHost,
 }
 
 impl Driver {
+    /// The driver as [`register`] installs it under `postgres`.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     fn connector(&self, dsn: &str) -> Result<Connector> {
         let env = |name: &str| std::env::var(name).ok();
         Connector::new(Config::resolve(dsn, &env, self.default_host)?)

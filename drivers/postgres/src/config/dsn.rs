@@ -28,11 +28,7 @@ pub(super) fn parse(dsn: &str) -> Result<Settings> {
 
 /// Stores a setting under its one proper name.
 pub(super) fn insert(settings: &mut Settings, key: &str, value: String) {
-    let (key, value) = match (key, &*value) {
-        ("database", _) => ("dbname", value),
-        ("ssl", "true") | ("requiressl", "1") => ("sslmode", "require".to_owned()),
-        _ => (key, value),
-    };
+    let key = if key == "database" { "dbname" } else { key };
     settings.insert(key.to_owned(), value);
 }
 

@@ -148,7 +148,7 @@ fn find_service(name: &str, files: Vec<PathBuf>) -> Result<Settings> {
 /// The first `[name]` section of a service file.
 fn service_in(path: &Path, name: &str) -> Result<Option<Settings>> {
     let mut found: Option<Settings> = None;
-    for (number, line) in read_lines(path)? {
+    for (number, line) in lines(&read_if_present(path)?, path)? {
         let section = line.strip_prefix('[').and_then(|rest| rest.split_once(']'));
         match (section, &mut found) {
             (Some(_), Some(_)) => break,
@@ -167,20 +167,23 @@ fn service_in(path: &Path, name: &str) -> Result<Option<Settings>> {
     Ok(found)
 }
 
-/// The trimmed lines of a file with their numbers, without blank lines and comments. A missing
-/// file has none. Bytes that are not UTF-8 matter only in a line that is used: see [`check_utf8`].
-pub(super) fn read_lines(path: &Path) -> Result<Vec<(usize, String)>> {
-    let bytes = match std::fs::read(path) {
-        Ok(bytes) => bytes,
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
-        Err(cause) => return Err(error::config(format!("cannot read {path:?}: {cause}"))),
-    };
+/// A missing file is empty, also under a `HOME` that is no directory.
+pub(super) fn read_if_present(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).or_else(|cause| match cause.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Ok(Vec::new()),
+        _ => Err(error::config(format!("cannot read {path:?}: {cause}"))),
+    })
+}
+
+/// The trimmed lines of a file with their numbers, without blank lines and comments. Bytes that
+/// are not UTF-8 matter only in a line that is used: see [`check_utf8`].
+pub(super) fn lines(bytes: &[u8], path: &Path) -> Result<Vec<(usize, String)>> {
     if bytes.contains(&0) {
         return Err(error::config(format!(
             "{path:?} contains NUL bytes: save it as UTF-8"
         )));
     }
-    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+    let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
     let lines = (1..).zip(
         text.trim_start_matches('\u{feff}')
             .split(['\r', '\n'])

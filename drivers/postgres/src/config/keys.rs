@@ -179,6 +179,11 @@ fn tls(keys: &mut Keys) -> Result<TlsConfig> {
         }
         mode = Some(SslMode::VerifyFull);
     }
+    // These two ask for encryption, and must not take a check of the certificate away.
+    let asks_for_tls = [keys.flag("ssl")?, keys.flag("requiressl")?].contains(&Some(true));
+    if asks_for_tls && !matches!(mode, Some(SslMode::VerifyCa | SslMode::VerifyFull)) {
+        mode = Some(SslMode::Require);
+    }
     let inline = keys.flag("sslinline")?.unwrap_or(false);
     // PEM text is never taken for a path, which an error would print.
     let pem = |text: String| match inline || text.contains("-----BEGIN") {

@@ -2,7 +2,7 @@
 
 use sql_core::Result;
 
-use super::environment::{check_utf8, read_lines};
+use super::environment::{check_utf8, lines, read_if_present};
 use super::{Config, Host};
 
 /// The password of the first line that matches a login on `host`. It blocks on the file.
@@ -11,7 +11,12 @@ pub(crate) fn lookup(config: &Config, host: &Host) -> Result<Option<String>> {
         return Ok(None);
     };
     let port = host.port.to_string();
-    for (number, line) in read_lines(path)? {
+    // As in libpq, since the server may well ask for no password.
+    let content = read_if_present(path).unwrap_or_else(|error| {
+        tracing::debug!(%error, "ignoring the password file");
+        Vec::new()
+    });
+    for (number, line) in lines(&content, path)? {
         let [name, line_port, database, user, password, ..] = &fields(&line)[..] else {
             continue;
         };

@@ -70,6 +70,7 @@ impl Connection {
         sql::check(sql)?;
         // Nothing in the answer to a Query shows whether it began, so look for a hang-up first.
         self.check_alive()?;
+        self.request_may_commit = self.wire.status() != Status::Idle && sql::may_commit(sql);
         self.wire
             .start(request, |out| frontend::query(sql, out))
             .map_err(Error::other)
@@ -144,6 +145,7 @@ impl Connection {
     pub(super) async fn describe_as(&mut self, name: String, sql: &str) -> Result<Prepared> {
         sql::check(sql)?;
         self.check_ready()?;
+        self.request_may_commit = false;
         self.wire.start(Request::Extended, |out| {
             parse_and_describe(&name, sql, out).map(|()| frontend::sync(out))
         })?;
@@ -173,6 +175,7 @@ impl Connection {
         runs: Runs<'_>,
     ) -> Result<Arc<Shape>> {
         self.check_ready()?;
+        self.request_may_commit = self.wire.status() != Status::Idle && sql::may_commit(sql);
         let types = prepared.map(|prepared| &*prepared.params);
         let named = prepared.filter(|prepared| !prepared.name.is_empty());
         let (name, formats) =

@@ -40,6 +40,8 @@ pub(crate) struct Connection {
     aborted_by: Option<DatabaseError>,
     /// Whether a COMMIT has worked since the last `begin`, as in a script that then fails.
     saw_commit: bool,
+    /// Whether the last request could commit the transaction that it was sent in.
+    request_may_commit: bool,
     in_read_only_tx: bool,
     last_checkout: Instant,
     /// The session cannot go on.
@@ -58,6 +60,7 @@ impl Connection {
             shape: None,
             aborted_by: None,
             saw_commit: false,
+            request_may_commit: false,
             in_read_only_tx: false,
             last_checkout: Instant::now(),
             broken: false,
@@ -149,7 +152,8 @@ impl Conn for Connection {
     }
 
     fn may_have_committed(&mut self) -> bool {
-        self.saw_commit
+        let is_cut_off = self.wire.request() != Request::None && self.wire.has_sent();
+        self.saw_commit || (self.request_may_commit && is_cut_off)
     }
 
     fn ping(&mut self) -> Call<'_, ()> {

@@ -23,6 +23,21 @@ pub(super) fn needs_script(sql: &str) -> bool {
     sql.contains(';') || is_copy(sql)
 }
 
+/// Whether `sql` could commit the open transaction. In a script, any such word counts.
+pub(super) fn may_commit(sql: &str) -> bool {
+    let commits = |word: &[u8]| {
+        ["commit", "end", "prepare"]
+            .iter()
+            .any(|verb| word.eq_ignore_ascii_case(verb.as_bytes()))
+    };
+    if !needs_script(sql) {
+        return commits(first_word(sql));
+    }
+    sql.as_bytes()
+        .split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_')
+        .any(commits)
+}
+
 pub(super) fn is_copy(sql: &str) -> bool {
     first_word(sql).eq_ignore_ascii_case(b"copy")
 }

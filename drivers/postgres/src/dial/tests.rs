@@ -312,3 +312,16 @@ async fn a_cancel_request_that_is_given_up_leaves_its_socket_open() {
     let peeked = socket.peek(&mut [0]).map_err(|error| error.kind());
     assert_eq!(peeked, Err(io::ErrorKind::WouldBlock));
 }
+
+#[tokio::test]
+async fn a_login_may_hold_a_large_message() {
+    let notice = message(b'N', &[&b"M"[..], &[b'x'; 300_000], b"\0\0"].concat());
+    for seed in 0..4 {
+        let mut replies = replies("text");
+        replies[1] = [&notice[..], &replies[1]].concat();
+        assert_eq!(
+            converse(replies, seed, Arc::default()).await.unwrap().len(),
+            3
+        );
+    }
+}

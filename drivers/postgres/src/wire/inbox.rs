@@ -96,13 +96,19 @@ impl Inbox {
         self.end += count;
     }
 
-    /// Frees what a large message took. The last frame's body is gone after this.
-    pub(super) fn shrink(&mut self) {
-        if self.buffer.len() > STREAMING_SIZE {
-            let mut buffer = self.unread().to_vec();
-            (self.start, self.end) = (0, buffer.len());
-            buffer.resize(self.end + FIRST_SIZE, 0);
-            self.buffer = buffer;
+    /// Frees what a large message took. `last` was just taken, and is returned in its new place.
+    pub(super) fn shrink(&mut self, last: Frame) -> Frame {
+        if self.buffer.len() <= STREAMING_SIZE {
+            return last;
+        }
+        let mut buffer = self.buffer[last.start..self.end].to_vec();
+        (self.start, self.end) = (last.end - last.start, buffer.len());
+        buffer.resize(self.end + FIRST_SIZE, 0);
+        self.buffer = buffer;
+        Frame {
+            start: 0,
+            end: self.start,
+            ..last
         }
     }
 }

@@ -167,8 +167,14 @@ impl Wire {
     #[inline]
     pub(crate) fn buffered(&mut self) -> io::Result<Option<Frame>> {
         while let Some(frame) = self.inbox.take()? {
-            if frame.tag == DATA_ROW_TAG || self.observe(frame)? {
+            if frame.tag == DATA_ROW_TAG {
                 return Ok(Some(frame));
+            }
+            if self.observe(frame)? {
+                return Ok(Some(match frame.tag {
+                    READY_FOR_QUERY_TAG => self.inbox.shrink(frame),
+                    _ => frame,
+                }));
             }
         }
         Ok(None)
@@ -187,7 +193,6 @@ impl Wire {
                     _ => return Err(malformed("ReadyForQuery")),
                 };
                 self.request = Request::None;
-                self.inbox.shrink();
             }
             COPY_IN_RESPONSE_TAG => match self.request {
                 Request::CopyIn => self.request = Request::Copying,

@@ -125,3 +125,38 @@ async fn a_kill_during_a_statement_leaves_its_outcome_unknown() {
         assert_eq!(sql_state(&error), "57P01");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+async fn a_cut_off_script_is_reported_to_have_committed_only_if_it_can() {
+    for (sql, commits) in [
+        ("commit; select pg_sleep(600)", true),
+        ("select 1; /* ; */ END; select pg_sleep(600)", true),
+        ("select 1; select pg_sleep(600)", false),
+        ("select case when true then pg_sleep(600) end", false),
+    ] {
+        for is_killed in [false, true] {
+            let db = db();
+            let pid = backend_pid(&db).await;
+            let tx = db.begin().await.unwrap();
+            if is_killed {
+                let kill = async {
+                    sleeping(pid).await;
+                    terminate(pid).await;
+                };
+                tokio::join!(tx.exec(sql, ()), kill).0.unwrap_err();
+            } else {
+                tokio::select! {
+                    ended = tx.exec(sql, ()) => panic!("{ended:?}"),
+                    () = sleeping(pid) => {}
+                }
+            }
+            let error = tx.commit().await.unwrap_err();
+            assert_eq!(
+                matches!(error, Error::TxEndedByStatement),
+                commits,
+                "{sql}, killed: {is_killed}: {error}"
+            );
+        }
+    }
+}

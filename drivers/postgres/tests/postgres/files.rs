@@ -134,3 +134,49 @@ async fn the_first_matching_line_of_pgpass_is_read_on_each_dial() {
         db.ping().await.expect(&content);
     }
 }
+
+#[test]
+fn asking_for_ssl_raises_the_mode_and_never_lowers_it() {
+    let home = TempDir::new().unwrap();
+    for key in ["ssl=true", "requiressl=1"] {
+        for (given, expected) in [
+            ("disable", SslMode::Require),
+            ("prefer", SslMode::Require),
+            ("verify-ca", SslMode::VerifyCa),
+            ("verify-full", SslMode::VerifyFull),
+        ] {
+            for (dsn, variable) in [
+                (format!("sslmode={given} {key}"), ""),
+                (format!("postgres://db?{key}&sslmode={given}"), ""),
+                (key.to_owned(), given),
+            ] {
+                let config = parse_in(&home, &dsn, &[("PGSSLMODE", variable)]).unwrap();
+                assert_eq!(
+                    (config.tls.mode, config.params.len()),
+                    (expected, 0),
+                    "{dsn}"
+                );
+            }
+        }
+        assert_eq!(
+            parse_in(&home, key, &[]).unwrap().tls.mode,
+            SslMode::Require
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+async fn a_pgpass_that_cannot_be_read_is_passed_over() {
+    // Here `.pgpass` is a directory, and below it is a home that is a file.
+    let home = home_with(".pgpass/file", "");
+    let file = home.path().join(".pgpass/file");
+    let dsn = format!(
+        "postgres://plain_user@127.0.0.1:{}/postgres?sslmode=disable",
+        port()
+    );
+    for variables in [&[][..], &[("HOME", file.to_str().unwrap())]] {
+        let db = open(parse_in(&home, &dsn, variables).unwrap());
+        assert_fails(db.ping().await, "the server asks for a password");
+    }
+}
