@@ -184,8 +184,10 @@ impl driver::Conn for Conn {
         )
     }
 
+    /// Outside a transaction, nothing commits until an open write has ended, and a later write would
+    /// be undone with it.
     fn interleaves_cursors(&mut self) -> bool {
-        true
+        self.worker.in_transaction() || !self.worker.has_write_cursor()
     }
 
     /// The number of arguments is checked as they are bound, since one name may fill several
@@ -260,6 +262,10 @@ impl driver::Conn for Conn {
         } else {
             TxStatus::Idle
         }
+    }
+
+    fn may_have_committed(&mut self) -> bool {
+        self.worker.signals().may_have_committed()
     }
 
     fn ping(&mut self) -> Call<'_, ()> {

@@ -15,6 +15,7 @@ use crate::config::{Config, ConnectHook, Location};
 /// The SQLite driver. [`register`](crate::register) makes it known under its usual names.
 #[doc(alias = "SQLiteDriver")]
 #[derive(Clone, Default)]
+#[non_exhaustive]
 pub struct Driver {
     hooks: Vec<ConnectHook>,
 }

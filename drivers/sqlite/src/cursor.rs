@@ -55,9 +55,13 @@ impl<'c> Cursor<'c> {
         fill(self.statement.raw_query(), &self.columns, batch)
     }
 
+    pub(crate) fn writes(&self) -> bool {
+        !self.statement.readonly()
+    }
+
     /// A write is run to its end, where it commits and its deferred constraints are checked.
     pub(crate) fn close(mut self) -> Result<()> {
-        if self.statement.readonly() {
+        if !self.writes() {
             return Ok(());
         }
         drain(&mut self.statement)

@@ -30,6 +30,12 @@ pub(crate) fn is_query(statement: &str) -> bool {
     first.is_some_and(|word| is_any(word, &["select", "with", "values"]))
 }
 
+/// Whether `statement` commits the open transaction.
+pub(crate) fn is_commit(statement: &str) -> bool {
+    let first = Tokens::new(statement).next();
+    first.is_some_and(|word| is_any(word, &["commit", "end"]))
+}
+
 /// Whether `statement` may read or set SQLite's own busy timeout.
 pub(crate) fn names_busy_timeout(statement: &str) -> bool {
     let is_pragma = Tokens::new(statement)

@@ -53,6 +53,10 @@ impl<'c> Session<'c> {
         !self.cursors.is_empty()
     }
 
+    pub(crate) fn has_write_cursor(&self) -> bool {
+        self.cursors.iter().any(|(_, cursor)| cursor.writes())
+    }
+
     /// Follows every call, any of which may have ended the transaction. Says whether one is open.
     pub(crate) fn settle(&mut self) -> bool {
         let open = !self.conn.is_autocommit();
@@ -220,6 +224,7 @@ impl<'c> Session<'c> {
     /// The driver itself refuses a read-only transaction's writes, because switching
     /// `PRAGMA query_only` would have every cached statement compiled again.
     pub(crate) fn begin(&mut self, sql: &str, read_only: bool) -> Result<()> {
+        self.state.signals.set_committed(false);
         self.control(sql)?;
         self.state.read_only = read_only;
         Ok(())
@@ -305,6 +310,12 @@ impl<'c> Session<'c> {
         piece: Piece<'_>,
         step: impl FnOnce(Compiled<'c>, &mut Plan, Option<&TimeZone>) -> Result<Option<Cursor<'c>>>,
     ) -> Result<Option<Cursor<'c>>> {
+        let is_first_commit = !self.conn.is_autocommit()
+            && script::is_commit(piece.sql)
+            && !self.state.signals.may_have_committed();
+        if is_first_commit {
+            self.state.signals.set_committed(true);
+        }
         if self.state.signals.is_cancelled() {
             return Err(Error::Canceled);
         }
@@ -325,6 +336,9 @@ impl<'c> Session<'c> {
             result
         });
         self.state.wrote |= may_write;
+        if is_first_commit && !self.conn.is_autocommit() {
+            self.state.signals.set_committed(false);
+        }
         result
     }
 

@@ -4,8 +4,8 @@
 //! `sqlite3_interrupt` alone would not do. It is lost if it comes before the statement starts,
 //! and it does not end a wait for a lock.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use rusqlite::{Connection, InterruptHandle};
 
 /// SQLite's instructions between two looks at the signals: a few microseconds' worth.
 const CHECK_INTERVAL: i32 = 128;
-const FIRST_PAUSE: Duration = Duration::from_micros(250);
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
 /// Also the longest that a wait for a lock outlives its call.
 const LONGEST_PAUSE: Duration = Duration::from_millis(16);
 
@@ -21,8 +21,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(16);
 const INLINE: u64 = u64::MAX;
 const NO_DEADLINE: u64 = u64::MAX;
 
-/// Shared by a connection, its thread and SQLite's callbacks. Each atomic stands alone, so no
-/// ordering is needed.
+/// Shared by a connection, its thread and SQLite's callbacks. Each atomic but `committed` stands
+/// alone, and needs no ordering.
 pub(crate) struct Signals {
     /// The number of the job that is running. Numbers rise, so a late cancel hits no later job.
     running: AtomicU64,
@@ -31,6 +31,8 @@ pub(crate) struct Signals {
     deadline: AtomicU64,
     origin: Instant,
     busy_millis: AtomicU64,
+    /// A COMMIT of the caller's own has run since the last `begin`, or is about to.
+    committed: AtomicBool,
     interrupt: Mutex<Option<InterruptHandle>>,
 }
 
@@ -42,6 +44,7 @@ impl Signals {
             deadline: AtomicU64::new(NO_DEADLINE),
             origin: Instant::now(),
             busy_millis: AtomicU64::new(0),
+            committed: AtomicBool::new(false),
             interrupt: Mutex::new(None),
         }
     }
@@ -72,6 +75,18 @@ impl Signals {
 
     pub(crate) fn is_cancelled(&self) -> bool {
         self.running.load(Relaxed) <= self.cancelled_through.load(Relaxed)
+    }
+
+    /// The thread sets this and then looks for a cancel, while a caller cancels and then reads it.
+    /// With the two fences, either the COMMIT never runs or the caller learns of it.
+    pub(crate) fn set_committed(&self, committed: bool) {
+        self.committed.store(committed, Relaxed);
+        fence(SeqCst);
+    }
+
+    pub(crate) fn may_have_committed(&self) -> bool {
+        fence(SeqCst);
+        self.committed.load(Relaxed)
     }
 
     fn is_overdue(&self) -> bool {

@@ -9,7 +9,7 @@
 //! dropped.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -58,11 +58,15 @@ struct Shared {
     signals: Arc<Signals>,
     /// As of the last call that ended. The reply orders it.
     in_transaction: AtomicBool,
+    /// As of the same call.
+    has_write_cursor: AtomicBool,
 }
 
 pub(crate) struct Worker {
     shared: Arc<Shared>,
     jobs: Sender<Job>,
+    /// Dropped after `jobs`, so that the thread wakes to find the channel closed.
+    bell: Bell,
     sent: u64,
     /// The last job whose reply was read. It lags behind after a dropped call.
     answered: u64,
@@ -77,6 +81,7 @@ impl Worker {
             engine: Mutex::new(None),
             signals: Arc::new(Signals::new()),
             in_transaction: AtomicBool::new(false),
+            has_write_cursor: AtomicBool::new(false),
         });
         let (jobs, inbox) = mpsc::channel();
         let thread = Thread {
@@ -84,13 +89,14 @@ impl Worker {
             inbox,
             spinner: Spinner::default(),
         };
-        std::thread::Builder::new()
+        let handle = std::thread::Builder::new()
             .name("sql-sqlite".to_owned())
             .spawn(move || thread.serve())
             .map_err(|error| Error::other(format!("sqlite: cannot start a thread: {error}")))?;
         Ok(Self {
             shared,
             jobs,
+            bell: Bell(handle.thread().clone()),
             sent: 0,
             answered: 0,
             lost: false,
@@ -113,6 +119,10 @@ impl Worker {
 
     pub(crate) fn in_transaction(&self) -> bool {
         self.shared.in_transaction.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn has_write_cursor(&self) -> bool {
+        self.shared.has_write_cursor.load(Ordering::Relaxed)
     }
 
     /// Runs `work` on this thread, unless the other one has the engine.
@@ -174,6 +184,7 @@ impl Worker {
             self.lost = true;
             return Err(Error::BadConn);
         }
+        self.bell.ring();
         self.sent = number;
         let cancel =
             (on_drop == OnDrop::Cancel).then(|| CancelOnDrop(&self.shared.signals, number));
@@ -197,6 +208,22 @@ impl Worker {
 
 fn reply_with<T: 'static>(sender: oneshot::Sender<T>, result: T) -> Reply {
     Box::new(|| drop(sender.send(result)))
+}
+
+/// Wakes the thread. The channel would do that while it holds a lock that the thread needs next,
+/// which costs two more context switches when they share a core.
+struct Bell(std::thread::Thread);
+
+impl Bell {
+    fn ring(&self) {
+        self.0.unpark();
+    }
+}
+
+impl Drop for Bell {
+    fn drop(&mut self) {
+        self.ring();
+    }
 }
 
 struct CancelOnDrop<'a>(&'a Signals, u64);
@@ -243,6 +270,7 @@ impl Thread {
             };
             let open = slot.as_ref().is_some_and(Engine::in_transaction);
             shared.in_transaction.store(open, Ordering::Relaxed);
+            shared.has_write_cursor.store(false, Ordering::Relaxed);
             drop(slot);
             reply();
         }
@@ -256,6 +284,9 @@ impl Thread {
                 return Some(End::Idle(reply));
             }
             self.shared.in_transaction.store(open, Ordering::Relaxed);
+            self.shared
+                .has_write_cursor
+                .store(session.has_write_cursor(), Ordering::Relaxed);
             reply();
             match self.next()? {
                 Work::Session(next) => work = next,
@@ -266,9 +297,18 @@ impl Thread {
 
     fn next(&mut self) -> Option<Work> {
         let early = self.spinner.spin(|| self.inbox.try_recv().ok());
-        let job = early.or_else(|| self.inbox.recv().ok())?;
+        let job = early.or_else(|| self.sleep_until_job())?;
         self.shared.signals.start_job(job.number);
         Some(job.work)
+    }
+
+    fn sleep_until_job(&self) -> Option<Job> {
+        loop {
+            match self.inbox.try_recv() {
+                Err(TryRecvError::Empty) => std::thread::park(),
+                received => return received.ok(),
+            }
+        }
     }
 }
 

@@ -2,7 +2,9 @@
 
 use sql_core::{Error, ErrorKind, IsolationLevel, TxOptions};
 
-use crate::support::{File, WARM_RUNS, count, one, run, single};
+use crate::support::{
+    File, NUMBERS, WARM_RUNS, count, drop_once_started, one, open_config, run, single, with_started,
+};
 
 #[tokio::test]
 async fn a_failed_commit_leaves_no_transaction_open() {
@@ -167,4 +169,70 @@ async fn the_busy_timeout_pragma_changes_the_wait() {
         conn.begin().await.unwrap_err().kind(),
         Some(ErrorKind::Busy)
     );
+}
+
+#[tokio::test]
+async fn a_script_that_fails_or_is_dropped_is_reported_to_have_committed_only_if_it_did() {
+    let endless = format!("{NUMBERS} select max(i) from n where started()");
+    for (rest, is_dropped, commits) in [
+        ("commit; nonsense".to_owned(), false, true),
+        (
+            "insert or rollback into t values (1); commit".to_owned(),
+            false,
+            false,
+        ),
+        (format!("END; {endless}"), true, true),
+        (format!("{endless}; commit"), true, false),
+    ] {
+        let file = File::new();
+        let (config, started) = with_started(file.config(""));
+        let db = open_config(config);
+        db.set_max_open_conns(1);
+        run(&db, "create table t (a unique)").await;
+        let tx = db.begin().await.unwrap();
+        let sql = format!("insert into t values (1); {rest}");
+        if is_dropped {
+            drop_once_started(tx.exec(&sql, ()), &started).await;
+        } else {
+            tx.exec(&sql, ()).await.unwrap_err();
+        }
+        let error = tx.commit().await.unwrap_err();
+        assert_eq!(
+            matches!(error, Error::TxEndedByStatement),
+            commits,
+            "{sql}: {error}"
+        );
+        drop(tx);
+        assert_eq!(count(&db, "t").await, i64::from(commits), "{sql}");
+        let tx = db.begin().await.unwrap();
+        tx.exec("insert or rollback into t values (2), (2)", ())
+            .await
+            .unwrap_err();
+        assert!(matches!(tx.commit().await, Err(Error::TxAborted(_))));
+    }
+}
+
+#[tokio::test]
+async fn a_write_that_has_yet_to_commit_keeps_other_statements_out() {
+    let db = single("create table t (a)").await;
+    let conn = db.conn().await.unwrap();
+    let write = format!("{NUMBERS} insert into t select i from n limit 20000 returning a");
+    let mut rows = conn.query(&write, ()).await.unwrap();
+    let refused = conn.exec("insert into t values (0)", ()).await;
+    assert!(matches!(refused, Err(Error::RowsOpen)), "{refused:?}");
+    rows.close().await.unwrap();
+
+    let mut rows = conn
+        .query(&format!("{NUMBERS} select i from n"), ())
+        .await
+        .unwrap();
+    run(&conn, "insert into t values (0)").await;
+    rows.close().await.unwrap();
+
+    let tx = conn.begin().await.unwrap();
+    let mut rows = tx.query(&write, ()).await.unwrap();
+    run(&tx, "insert into t values (0)").await;
+    rows.close().await.unwrap();
+    tx.commit().await.unwrap();
+    assert_eq!(count(&conn, "t").await, 40_002);
 }
