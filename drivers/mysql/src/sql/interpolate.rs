@@ -58,7 +58,7 @@ pub(crate) fn interpolate(
 fn has_doubtful_quotes(sql: &str) -> bool {
     sql.as_bytes()
         .windows(2)
-        .any(|pair| matches!(pair, [b'\\', b'\'' | b'"'] | [0x80.., b'`']))
+        .any(|pair| matches!(pair, [b'\\', b'\'' | b'"'] | [0x80..=0xff, b'`']))
 }
 
 fn write_hex(text: &mut String, charset: &str, bytes: &[u8]) -> Option<()> {
