@@ -2,6 +2,7 @@
 
 mod dial;
 mod killer;
+mod long_reads;
 mod many;
 mod recover;
 mod reset;
@@ -26,6 +27,7 @@ use sql_core::{Error, ExecResult, Result, TxOptions};
 use self::dial::Server;
 pub(crate) use self::dial::Settings;
 pub(crate) use self::killer::Killer;
+use self::long_reads::LongReads;
 use self::statements::Statements;
 use self::wire::{Request, Wire};
 use crate::Connector;
@@ -42,6 +44,7 @@ pub struct Conn {
     settings: Arc<Settings>,
     connector: Connector,
     statements: Statements,
+    long_reads: LongReads,
     /// For results that belong to no prepared statement.
     columns: ColumnCache,
     /// The columns of a result set that has begun, and that the caller has yet to see.
@@ -85,6 +88,7 @@ impl Conn {
                     .stmt_cache_size
                     .min(server.share_of_statements),
             ),
+            long_reads: LongReads::new(),
             server,
             settings,
             connector,
@@ -216,6 +220,9 @@ impl driver::Conn for Conn {
     ) -> Call<'a, Progress> {
         Call::new(async move {
             self.start(statement, args).await?;
+            if args.is_empty() && statement.id.is_none() {
+                self.watch_for_long_read(statement.sql);
+            }
             batch.set_columns(self.next_columns.take().unwrap_or_default());
             self.fill(batch).await
         })

@@ -54,6 +54,13 @@ impl Conn {
         self.may_have_committed =
             is_stacked || (self.work == Work::Other && !sql::is_bookkeeping(sql));
         self.next_columns = None;
+        self.long_reads.stop_watching();
+        if self.may_have_committed {
+            // It may change a setting that the server reads only when it prepares.
+            while let Some(sql) = self.long_reads.pop() {
+                self.statements.remove(Statement::new(&sql));
+            }
+        }
         let was_in_transaction = self.wire.in_transaction();
         match self.send(statement, args).await {
             Ok(()) => Ok(()),
@@ -102,8 +109,10 @@ impl Conn {
         let (sql, config) = (statement.sql, &self.settings.config);
         self.check_size_of_each(args)?;
         let values = values::encode(args, &self.settings.times)?;
+        let is_unbound = statement.id.is_none() && args.is_empty();
+        let is_long_read = is_unbound && self.long_reads.contains(sql);
         let could_be_text =
-            statement.id.is_none() && (args.is_empty() || config.interpolate_params);
+            (is_unbound && !is_long_read) || (statement.id.is_none() && config.interpolate_params);
         // The library always lets text hold several statements. A prepared one never does.
         if could_be_text && (config.multi_statements || !sql::may_be_stacked(sql)) {
             let text = match args {
@@ -127,6 +136,11 @@ impl Conn {
                 match Box::pin(self.prepare_on_server(sql, statement.id)).await {
                     // The server says this only of text that it has parsed as one statement.
                     Err(error) if args.is_empty() && has_code(&error, &[CANNOT_BE_PREPARED]) => {
+                        return Box::pin(self.send_text(sql.to_owned())).await;
+                    }
+                    // Text needs no room for a statement.
+                    Err(error) if is_long_read && has_code(&error, &[TOO_MANY_STATEMENTS]) => {
+                        self.long_reads.forget(sql);
                         return Box::pin(self.send_text(sql.to_owned())).await;
                     }
                     outcome => outcome?,
@@ -213,8 +227,27 @@ impl Conn {
         }
     }
 
+    /// Follows the start of a query that has no arguments and is no `Stmt`.
+    pub(super) fn watch_for_long_read(&mut self, sql: &str) {
+        if self.settings.config.interpolate_params || !self.statements.caches(sql) {
+            return;
+        }
+        if let Some(columns) = self.wire.columns() {
+            self.long_reads.watch(sql, columns);
+        }
+    }
+
     /// Adds rows to `batch` until it is full, the set ends, or more would mean waiting.
     pub(super) async fn fill(&mut self, batch: &mut Batch) -> Result<Progress> {
+        let progress = self.add_rows(batch).await;
+        if let Some(sql) = self.long_reads.count(batch.len()) {
+            // One that is left from an earlier time may have missed a change of settings.
+            self.statements.remove(Statement::new(&sql));
+        }
+        progress
+    }
+
+    async fn add_rows(&mut self, batch: &mut Batch) -> Result<Progress> {
         loop {
             let reply = match poll_fn(|cx| Poll::Ready(self.add_arrived_rows(cx, batch))).await {
                 Poll::Ready(reply) => reply,

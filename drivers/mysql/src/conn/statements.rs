@@ -70,7 +70,7 @@ impl Statements {
         *self = Self::new(self.capacity);
     }
 
-    fn caches(&self, sql: &str) -> bool {
+    pub(super) fn caches(&self, sql: &str) -> bool {
         self.capacity > 0 && sql.len() <= MAX_CACHED_LENGTH
     }
 

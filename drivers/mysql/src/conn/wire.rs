@@ -33,7 +33,6 @@ pub(super) enum Request {
     Prepare(String),
     Execute(Statement, Vec<Value>),
     Close(Statement),
-    NextRow,
 }
 
 pub(super) enum Reply {
@@ -49,18 +48,26 @@ pub(super) enum Reply {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Ready,
-    /// A request has not had its reply.
+    /// A command has not had its first reply.
     Waiting,
+    WaitingForRow,
     /// A result set has not been read to its end.
     InRows,
     Severed,
 }
 
+/// A request in flight, which gives the connection back with its reply.
+type Step = ReusableBoxFuture<'static, (Owned, Result<Reply>)>;
+
 pub(super) struct Wire {
     state: State,
-    /// Absent while `step` has it.
+    /// Absent while a step has it.
     conn: Option<Owned>,
-    step: ReusableBoxFuture<'static, (Owned, Result<Reply>)>,
+    command: Step,
+    /// Apart from `command`, whose future is too large to copy for each row.
+    row: Step,
+    /// Those of the result set that began last.
+    columns: Option<Arc<[Column]>>,
     binary: bool,
     socket: Option<Socket>,
     read_timeout: Option<Duration>,
@@ -86,7 +93,9 @@ impl Wire {
         Self {
             state: State::Ready,
             conn: Some(Owned(Some(conn))),
-            step: ReusableBoxFuture::new(std::future::pending()),
+            command: Step::new(std::future::pending()),
+            row: Step::new(std::future::pending()),
+            columns: None,
             binary: false,
             socket,
             read_timeout: config.read_timeout,
@@ -106,7 +115,7 @@ impl Wire {
 
     /// Whether the server still owes part of an answer.
     pub(super) fn is_busy(&self) -> bool {
-        matches!(self.state, State::Waiting | State::InRows)
+        !matches!(self.state, State::Ready | State::Severed)
     }
 
     pub(super) fn is_broken(&self) -> bool {
@@ -140,6 +149,11 @@ impl Wire {
             .contains(StatusFlags::SERVER_STATUS_NO_BACKSLASH_ESCAPES)
     }
 
+    /// The columns of the current command's latest result set.
+    pub(super) fn columns(&self) -> Option<&[Column]> {
+        self.columns.as_deref()
+    }
+
     /// What the last statement of the last command changed.
     pub(super) fn result(&self) -> ExecResult {
         self.result
@@ -156,7 +170,9 @@ impl Wire {
             _ => 0,
         });
         self.binary = matches!(request, Request::Execute(..));
-        self.begin(request);
+        let conn = self.take_conn();
+        self.command.set(send(conn, request));
+        (self.state, self.columns) = (State::Waiting, None);
         let to_write = self.write_timeout.unwrap_or_default();
         self.reply_within(
             self.read_timeout
@@ -185,13 +201,19 @@ impl Wire {
     /// Polls for the next reply to the current command. It may be given up at any time.
     #[inline]
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Reply>> {
-        match self.state {
-            State::Waiting => {}
-            State::InRows => self.begin(Request::NextRow),
+        let step = match self.state {
+            State::Waiting => &mut self.command,
+            State::WaitingForRow => &mut self.row,
+            State::InRows => {
+                let conn = self.take_conn();
+                self.row.set(read_row(conn, self.binary));
+                self.state = State::WaitingForRow;
+                &mut self.row
+            }
             State::Ready => return Poll::Ready(Ok(Reply::End)),
             State::Severed => return Poll::Ready(Err(DriverError::ConnectionClosed.into())),
-        }
-        let (mut conn, reply) = ready!(self.step.poll(cx));
+        };
+        let (mut conn, reply) = ready!(step.poll(cx));
         self.state = match &reply {
             Ok(Reply::Set(_) | Reply::Row(_)) => State::InRows,
             _ => State::Ready,
@@ -210,16 +232,15 @@ impl Wire {
             Ok(Reply::Row(row)) => {
                 self.largest_packet = self.largest_packet.max(values::row_size(row))
             }
+            Ok(Reply::Set(columns)) => self.columns = Some(Arc::clone(columns)),
             Ok(_) => {}
         }
         Poll::Ready(reply)
     }
 
     #[inline]
-    fn begin(&mut self, request: Request) {
-        let conn = self.conn.take().expect("no request is in flight");
-        self.step.set(step(conn, request, self.binary));
-        self.state = State::Waiting;
+    fn take_conn(&mut self) -> Owned {
+        self.conn.take().expect("no request is in flight")
     }
 
     async fn reply_within(&mut self, limit: Option<Duration>) -> Result<Reply> {
@@ -245,7 +266,8 @@ impl Wire {
         }
         self.state = State::Severed;
         self.conn = None;
-        self.step.set(std::future::pending());
+        self.command.set(std::future::pending());
+        self.row.set(std::future::pending());
     }
 }
 
@@ -277,11 +299,9 @@ impl Drop for Owned {
     }
 }
 
-async fn step(mut conn: Owned, request: Request, binary: bool) -> (Owned, Result<Reply>) {
+async fn send(mut conn: Owned, request: Request) -> (Owned, Result<Reply>) {
     let library = conn.get();
     let reply = match request {
-        Request::NextRow if binary => next_row(QueryResult::<BinaryProtocol>::new(library)).await,
-        Request::NextRow => next_row(QueryResult::<TextProtocol>::new(library)).await,
         Request::Text(sql) => match library.query_iter(sql).await {
             Ok(result) => next_set(result).await,
             Err(error) => Err(error),
@@ -298,6 +318,14 @@ async fn step(mut conn: Owned, request: Request, binary: bool) -> (Owned, Result
             Ok(false) => Err(io::Error::other("the server is too old to reset a session").into()),
             Err(error) => Err(error),
         },
+    };
+    (conn, reply)
+}
+
+async fn read_row(mut conn: Owned, binary: bool) -> (Owned, Result<Reply>) {
+    let reply = match binary {
+        true => next_row(QueryResult::<BinaryProtocol>::new(conn.get())).await,
+        false => next_row(QueryResult::<TextProtocol>::new(conn.get())).await,
     };
     (conn, reply)
 }

@@ -29,6 +29,12 @@ pub(crate) fn is_atomic(sql: &str) -> bool {
         .is_some_and(|verb| is_one_of(verb, &VERBS))
 }
 
+/// Whether `sql` is one `SELECT` with no variable, whose type a prepared statement would keep.
+pub(crate) fn is_plain_select(sql: &str) -> bool {
+    let verb = words(sql).next();
+    verb.is_some_and(|verb| is_one_of(verb, &["select"])) && !sql.contains(['@', ';'])
+}
+
 /// Whether `sql` begins as a statement that only looks at the server or moves among savepoints.
 pub(crate) fn is_bookkeeping(sql: &str) -> bool {
     const VERBS: [&str; 7] = [

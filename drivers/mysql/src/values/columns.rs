@@ -10,6 +10,7 @@ use sql_core::{ColumnType, ValueKind};
 use crate::Config;
 
 const BINARY_CHARSET: u16 = 63;
+const NO_FIXED_SCALE: u8 = 31;
 
 /// The columns last described, kept while the server goes on sending the same.
 #[derive(Default)]
@@ -56,6 +57,16 @@ pub(super) fn holds_bytes(column: &Column) -> bool {
     }
 }
 
+/// Whether text and the binary protocol give the same values. Text rounds a `FLOAT`, and a `DOUBLE`
+/// that has a fixed scale.
+pub(crate) fn reads_the_same_in_binary(column: &Column) -> bool {
+    match column.column_type() {
+        MYSQL_TYPE_FLOAT => false,
+        MYSQL_TYPE_DOUBLE => column.decimals() >= NO_FIXED_SCALE,
+        _ => true,
+    }
+}
+
 fn is_unsigned(column: &Column) -> bool {
     column.flags().contains(ColumnFlags::UNSIGNED_FLAG)
 }
@@ -86,7 +97,14 @@ fn describe(column: &Column, config: &Config) -> ColumnType {
         | MYSQL_TYPE_LONGLONG | MYSQL_TYPE_YEAR => described.with_scan_type(ValueKind::Int),
         MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE => described
             .with_scan_type(ValueKind::Float)
-            .with_decimal_size(i64::MAX, if scale >= 31 { i64::MAX } else { scale }),
+            .with_decimal_size(
+                i64::MAX,
+                if column.decimals() >= NO_FIXED_SCALE {
+                    i64::MAX
+                } else {
+                    scale
+                },
+            ),
         MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
             // The length has room for a point and a sign.
             let marks = i64::from(scale > 0) + i64::from(!is_unsigned(column));

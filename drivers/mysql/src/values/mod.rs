@@ -10,7 +10,7 @@ use mysql_async::{Column, Row, Value};
 use sql_core::driver::{Batch, NamedValue};
 use sql_core::{Error, Result, ValueRef};
 
-pub(crate) use self::columns::ColumnCache;
+pub(crate) use self::columns::{ColumnCache, reads_the_same_in_binary};
 use self::columns::{holds_bytes, is_unsigned_bigint};
 pub(crate) use self::time::TimeRules;
 use crate::MAX_PARAMS;
@@ -73,7 +73,7 @@ pub(crate) fn byte_count(value: &Value) -> usize {
     }
 }
 
-/// Adds `row` to `batch`. A value is the same whether it came as text or in binary.
+/// Adds `row` to `batch`. It may have come as text or in binary.
 pub(crate) fn push_row(row: &Row, times: &TimeRules, batch: &mut Batch) {
     for (index, column) in row.columns_ref().iter().enumerate() {
         match *row.as_ref(index).unwrap_or(&Value::NULL) {

@@ -1,6 +1,6 @@
 //! The statement cache, stacked statements, result sets and errors.
 
-use sql_core::{Error, ErrorKind, Rows, Value};
+use sql_core::{DB, Error, ErrorKind, Rows, Value};
 
 use crate::support::*;
 
@@ -65,6 +65,66 @@ async fn one_connection_caches_only_its_share_of_the_servers_statements() {
         db.exec(&format!("do ? + {n}"), (1,)).await.unwrap();
     }
     assert_eq!(open_statements(&db).await, share);
+}
+
+/// A table of 1,000 rows, and a query for all of them.
+async fn long_read(db: &DB, column: &str) -> (String, String) {
+    let name = table(db, &format!("id int primary key, a {column}")).await;
+    let rows = (0..1000).map(|id| (id, 1.234_567_8));
+    let insert = format!("insert into {name} values (?, ?)");
+    db.exec_many(&insert, rows).await.unwrap();
+    let query = format!("select id, a from {name} order by id");
+    (name, query)
+}
+
+/// The rows of a query, and whether it ran as a prepared statement.
+async fn read(db: &DB, query: &str) -> (Vec<(i64, Value)>, bool) {
+    let before = counter(db, "Com_stmt_execute").await;
+    let rows = db.query_all(query, ()).await.unwrap();
+    (rows, counter(db, "Com_stmt_execute").await > before)
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
+async fn a_long_read_is_prepared_from_its_second_run_unless_that_could_show() {
+    for (options, column, suffix, expected) in [
+        ("", "double", "", true),
+        ("", "decimal(9, 3)", "", true),
+        ("", "double", " limit 999", false),
+        ("", "double", ", @a", false),
+        ("", "float", "", false),
+        ("", "double(9, 3)", "", false),
+        ("interpolateParams=true", "double", "", false),
+        ("stmtCacheSize=0", "double", "", false),
+    ] {
+        let db = open(options);
+        let query = long_read(&db, column).await.1 + suffix;
+        let (rows, was_prepared) = read(&db, &query).await;
+        assert!(!was_prepared);
+        let case = format!("{options} {column} {suffix}");
+        assert!(read(&db, &query).await == (rows, expected), "{case}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL: use tests/run"]
+async fn a_long_read_goes_back_to_text_after_a_setting_or_a_new_column_type() {
+    let db = open("");
+    let (name, _) = long_read(&db, "double").await;
+    let query = format!("select id, id / 3 from {name} order by id");
+    read(&db, &query).await;
+    assert!(read(&db, &query).await.1);
+    run(&db, "set div_precision_increment = 1").await;
+    for expected in [false, true] {
+        let (rows, was_prepared) = read(&db, &query).await;
+        assert_eq!((&rows[1].1, was_prepared), (&Value::from("0.3"), expected));
+    }
+
+    let query = format!("select id, a from {name}");
+    read(&db, &query).await;
+    run(&open(""), &format!("alter table {name} modify a float")).await;
+    assert!(read(&db, &query).await.1);
+    assert!(!read(&db, &query).await.1);
 }
 
 #[tokio::test]
