@@ -98,7 +98,7 @@ impl<'a> Bound<'a> {
 }
 
 impl<'a> Request<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn trace(&self) -> Option<Box<StatementTrace<'a>>> {
         let sql = self.source.written();
         let target = self.site.target;
@@ -109,15 +109,24 @@ impl<'a> Request<'a> {
     }
 
     #[inline]
-    pub(super) async fn exec(self, args: impl Params) -> Result<ExecResult> {
-        let mut bound = Bound::new(self.source);
-        bound.bind(self.site.target.pool(), &args)?;
-        let trace = self.trace();
-        let result = self
-            .site
-            .perform(&mut Exec(bound.sql(), &bound.binder.values))
-            .await;
-        Ok(traced(trace, result)?.0)
+    #[expect(
+        clippy::manual_async_fn,
+        reason = "an `async fn` copies its arguments again"
+    )]
+    pub(super) fn exec(self, args: impl Params) -> impl Future<Output = Result<ExecResult>> {
+        async move {
+            let pool = self.site.target.pool();
+            let mut bound = Bound::new(self.source);
+            bound.bind(pool, &args)?;
+            let trace = self.trace();
+            let mut op = Exec(bound.sql(), &bound.binder.values);
+            let (result, seat) = match self.site.perform(&mut op).await {
+                Ok(done) if trace.is_none() => done,
+                result => traced(trace, result)?,
+            };
+            seat.leave(pool);
+            Ok(result)
+        }
     }
 
     pub(super) async fn query(self, args: impl Params) -> Result<Rows> {
@@ -155,7 +164,7 @@ impl<'a> Request<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn traced<T>(trace: Option<Box<StatementTrace<'_>>>, result: Result<T>) -> Result<T> {
     if let Some(mut trace) = trace {
         trace.finish(&result);

@@ -1,6 +1,8 @@
 //! One statement for many rows of arguments, all or nothing.
 
+use std::future::poll_fn;
 use std::iter::Peekable;
+use std::pin::Pin;
 
 use super::bound::{Bound, Request, Source, traced};
 use super::target::Op;
@@ -21,7 +23,7 @@ impl Request<'_> {
         let trace = self.trace();
         let mut op = ExecMany {
             source: self.source,
-            rows: rows.peekable(),
+            rows: rows.fuse().peekable(),
             needs_commit: false,
         };
         let result = match self.site.perform(&mut op).await {
@@ -77,12 +79,13 @@ impl<I: Iterator<Item: Params> + Send> Op for ExecMany<'_, I> {
 impl<I: Iterator<Item: Params> + Send> ExecMany<'_, I> {
     async fn run_chunks(&mut self, conn: &mut DriverConn) -> Result<ExecResult> {
         let mut total = ExecResult::new(0);
-        let mut chunk = Vec::new();
+        let (mut chunk, mut next) = (Vec::new(), Vec::new());
         loop {
             // Dirty while the program's own code runs, so that a panic there commits nothing.
             conn.dirty = true;
             chunk.clear();
-            chunk.extend(self.rows.by_ref().take(CHUNK_ROWS));
+            self.read_chunk(&mut next);
+            std::mem::swap(&mut chunk, &mut next);
             let bound = bind_chunk(self.source, conn, &chunk);
             conn.dirty = false;
 
@@ -97,8 +100,21 @@ impl<I: Iterator<Item: Params> + Send> ExecMany<'_, I> {
                 check_arg_counts(expected, rows.iter().map(|row| row.len()))?;
             }
             let statement = first.sql().statement();
-            total = total.then(conn.call(|ci, _| ci.exec_many(statement, &rows)).await?);
+            let mut call = conn.call(|ci, _| ci.exec_many(statement, &rows));
+            let result = poll_fn(|cx| {
+                let poll = Pin::new(&mut call).poll(cx);
+                // The program makes its next rows while the database works on these.
+                if poll.is_pending() {
+                    self.read_chunk(&mut next);
+                }
+                poll
+            });
+            total = total.then(result.await?);
         }
+    }
+
+    fn read_chunk(&mut self, chunk: &mut Vec<I::Item>) {
+        chunk.extend(self.rows.by_ref().take(CHUNK_ROWS - chunk.len()));
     }
 }
 
@@ -109,16 +125,13 @@ fn bind_chunk<'a>(
 ) -> Result<Vec<Bound<'a>>> {
     let mut rows: Vec<Bound<'a>> = Vec::with_capacity(chunk.len());
     for args in chunk {
-        let mut row = Bound::new(source);
-        row.bind(conn.pool(), args)?;
-        if rows
-            .first()
-            .is_some_and(|first| first.rebound != row.rebound)
+        rows.push_mut(Bound::new(source)).bind(conn.pool(), args)?;
+        if let [first, .., last] = &rows[..]
+            && first.rebound != last.rebound
         {
             let message = "exec_many needs `In` lists of the same length in every row";
             return Err(Error::Unsupported(message.to_owned()));
         }
-        rows.push(row);
     }
     Ok(rows)
 }

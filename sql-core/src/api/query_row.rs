@@ -58,6 +58,7 @@ impl<'q, P: Params> QueryRow<'q, P> {
         let batch = &mut seat.conn().batch;
         let result = convert(batch.row(0));
         batch.reset();
+        seat.leave(self.request.site.target.pool());
         result
     }
 }

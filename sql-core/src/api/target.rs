@@ -1,9 +1,8 @@
 //! Where a call runs, and the one path that every call takes to get there.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::panic::Location;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 
 use super::bound::{Request, Source};
@@ -115,6 +114,14 @@ impl Seat {
         }
     }
 
+    /// The same as dropping it, but cheaper for a caller that has the pool at hand.
+    #[inline]
+    pub(super) fn leave(self, pool: &Arc<Pool>) {
+        if let Self::Lent(lease) = self {
+            lease.return_to(pool);
+        }
+    }
+
     /// For a handle that keeps the connection.
     pub(super) fn into_turn(self) -> Turn {
         match self {
@@ -144,12 +151,7 @@ async fn on_pool<O: Op>(
 ) -> Result<(O::Output, Seat)> {
     let mut acquire = Acquire::new(pool, location);
     loop {
-        let mut lease = poll_fn(
-            #[inline(always)]
-            |cx| Pin::new(&mut acquire).poll(cx),
-        )
-        .await
-        .map_err(|error| *error)?;
+        let mut lease = (&mut acquire).await.map_err(|error| *error)?;
         // A stale connection uses up an attempt. The last attempt's is new, and needs no check.
         if !lease.is_new {
             if let Some(reset) = lease.reset_session() {

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_core::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::prepared::OpenStmt;
+use super::slot::Remote;
 use super::{CloseCause, Pool, Slot};
 use crate::driver::{
     self, Batch, Call, CursorId, NamedValue, Progress, RawConn, Statement, StmtId, TxStatus,
@@ -206,25 +207,12 @@ impl DriverConn {
             ..
         } = self;
         *dirty = true;
-        let mut call = start(&mut **ci, batch);
-        let remote = &*slot.remote;
-        poll_fn(
-            #[inline(always)]
-            move |cx| {
-                let Poll::Ready(result) = Pin::new(&mut call).poll(cx) else {
-                    return if revocable {
-                        remote.poll_revoked(cx).map(Err)
-                    } else {
-                        Poll::Pending
-                    };
-                };
-                *dirty = false;
-                if let Err(Error::BadConn | Error::OutcomeUnknown(_)) = result {
-                    condemned.get_or_insert(CloseCause::Broken);
-                }
-                Poll::Ready(result)
-            },
-        )
+        GuardedCall {
+            call: start(&mut **ci, batch),
+            dirty,
+            condemned,
+            revoked_through: revocable.then_some(&*slot.remote),
+        }
     }
 
     /// Starts the driver's own check of a connection that is lent again. It nearly always passes
@@ -340,6 +328,33 @@ impl DriverConn {
         self.call(|ci, _| ci.commit()).await?;
         self.in_tx = false;
         Ok(())
+    }
+}
+
+/// A driver call that marks its connection clean when it ends.
+struct GuardedCall<'a, T> {
+    call: Call<'a, T>,
+    dirty: &'a mut bool,
+    condemned: &'a mut Option<CloseCause>,
+    revoked_through: Option<&'a Remote>,
+}
+
+impl<T> Future for GuardedCall<'_, T> {
+    type Output = Result<T>;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        let Poll::Ready(result) = Pin::new(&mut self.call).poll(cx) else {
+            return match self.revoked_through {
+                Some(remote) => remote.poll_revoked(cx).map(Err),
+                None => Poll::Pending,
+            };
+        };
+        *self.dirty = false;
+        if let Err(Error::BadConn | Error::OutcomeUnknown(_)) = result {
+            self.condemned.get_or_insert(CloseCause::Broken);
+        }
+        Poll::Ready(result)
     }
 }
 

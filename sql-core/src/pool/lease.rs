@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{CloseCause, DriverConn};
+use super::{CloseCause, DriverConn, Pool};
 use crate::rt::{self, within};
 use crate::{Error, Result};
 
@@ -23,7 +23,15 @@ impl Lease {
         Self(Some(conn))
     }
 
+    /// Dropping it has the same effect, at the cost of one more reference to its `pool`.
+    #[inline]
+    pub(crate) fn return_to(self, pool: &Arc<Pool>) {
+        debug_assert!(Arc::ptr_eq(pool, self.pool()));
+        end_loan(pool, self.into_inner());
+    }
+
     /// Takes the connection out of the pool's reach. Dropping the result severs it.
+    #[inline]
     pub(crate) fn into_inner(mut self) -> Box<DriverConn> {
         self.0.take().expect("present until dropped")
     }
@@ -48,43 +56,46 @@ impl DerefMut for Lease {
 impl Drop for Lease {
     #[inline]
     fn drop(&mut self) {
-        let Some(mut conn) = self.0.take() else {
-            return;
-        };
-        if let Some(cause) = conn.half_set_up {
-            conn.condemned = Some(cause);
-        }
-        // While unwinding, a second panic from the driver would abort the process.
-        if conn.condemned.is_some()
-            || (conn.is_at_rest() && !thread::panicking() && !conn.has_open_tx())
-        {
-            give_back(conn);
-        } else {
-            clean_up_in_background(conn);
+        if let Some(conn) = self.0.take() {
+            end_loan(&Arc::clone(conn.pool()), conn);
         }
     }
 }
 
+fn end_loan(pool: &Arc<Pool>, mut conn: Box<DriverConn>) {
+    if let Some(cause) = conn.half_set_up {
+        conn.condemned = Some(cause);
+    }
+    // While unwinding, a second panic from the driver would abort the process.
+    if conn.condemned.is_some()
+        || (conn.is_at_rest() && !thread::panicking() && !conn.has_open_tx())
+    {
+        give_back(pool, conn);
+    } else {
+        clean_up_in_background(Arc::clone(pool), conn);
+    }
+}
+
 #[inline]
-fn give_back(mut conn: Box<DriverConn>) {
+fn give_back(pool: &Arc<Pool>, mut conn: Box<DriverConn>) {
     conn.validate_for_reuse();
-    let (pool, now) = (Arc::clone(conn.pool()), Instant::now());
+    let now = Instant::now();
     pool.transition(|state, work| state.put(conn, now, work));
 }
 
 #[cold]
-fn clean_up_in_background(mut conn: Box<DriverConn>) {
+fn clean_up_in_background(pool: Arc<Pool>, mut conn: Box<DriverConn>) {
     if conn.dirty {
         conn.abandoned_at = Some(Instant::now());
         if thread::panicking() {
             // The driver may be what panicked, so its proof of cleanliness is worth nothing.
             conn.condemn(CloseCause::Abandoned);
-            return give_back(conn);
+            return give_back(&pool, conn);
         }
     }
     rt::spawn(async move {
         conn.tidy().await;
-        give_back(conn);
+        give_back(&pool, conn);
     });
 }
 

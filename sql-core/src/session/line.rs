@@ -23,6 +23,8 @@ pub(super) struct Line {
     pub(super) rows: SmallVec<[OpenRows; 1]>,
     /// A statement on the `Conn` opened a transaction, which is still open.
     pub(super) raw_tx: bool,
+    /// Dropping the present turn closes the connection.
+    pub(super) severs_on_drop: bool,
 }
 
 /// `Rows` count as open until their holder has read them all, even if their cursor ended sooner.
@@ -41,10 +43,10 @@ impl Line {
         } else if line.needs_settling() {
             let mut turn = Turn::new(Arc::clone(session), line);
             // If the task is dropped there is no runtime, and tending again would never end.
-            turn.severs_on_drop = true;
+            turn.line().severs_on_drop = true;
             rt::spawn(async move {
                 let _ = turn.settle().await;
-                turn.severs_on_drop = false;
+                turn.line().severs_on_drop = false;
                 drop(turn);
             });
         }

@@ -14,7 +14,6 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) struct Turn {
     pub(super) session: Arc<Session>,
     line: Option<OwnedMutexGuard<Line>>,
-    pub(super) severs_on_drop: bool,
 }
 
 impl Turn {
@@ -22,7 +21,6 @@ impl Turn {
         Self {
             session,
             line: Some(line),
-            severs_on_drop: false,
         }
     }
 
@@ -108,7 +106,7 @@ impl Drop for Turn {
         let Some(mut line) = self.line.take() else {
             return;
         };
-        if self.severs_on_drop {
+        if std::mem::take(&mut line.severs_on_drop) {
             drop(line.lease.take().map(Lease::into_inner));
             line.abort_tx(Error::ConnDone);
             let _ = self.session.lost.set(Error::ConnDone);
