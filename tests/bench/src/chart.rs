@@ -1,7 +1,7 @@
 //! The results as an SVG: a panel of bars for each workload, a column for each database.
 
 use crate::report::{Entry, Standing, compact};
-use crate::workload::{Kind, LIMIT, OURS_PREPARED, Rival};
+use crate::workload::{Kind, LIMIT, Rival};
 
 const COLUMN_WIDTH: f64 = 320.0;
 const LABEL_WIDTH: f64 = 115.0;
@@ -11,8 +11,7 @@ const MARGIN: f64 = 16.0;
 const TOP: f64 = 62.0;
 
 /// Each family is drawn once, at its fastest variant.
-const FAMILIES: [(&str, &str); 7] = [
-    (OURS_PREPARED, "#f2a07b"),
+const FAMILIES: [(&str, &str); 6] = [
     ("go", "#1c9ac4"),
     ("sqlx", "#7a6bb5"),
     ("deadpool", "#8a949e"),

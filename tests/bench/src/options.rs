@@ -12,7 +12,7 @@ Usage: tests/bench/run [OPTION...] [WORKLOAD...]
 Runs the workloads whose names contain a WORKLOAD, or all of them.
 
   --contender NAME   only the contender NAME and its variants, NAME-*; may be repeated
-  --rounds N         samples of each contender on each workload (5)
+  --rounds N         samples of each contender on each workload (7)
   --millis N         the length of a sample (500); fair waits and overload take longer
   --tsv              print workload, contender, per_second and cpu_us_per_op, tab-separated,
                      and move the tables to standard error
@@ -41,7 +41,7 @@ impl Options {
         let mut options = Self {
             workloads: Vec::new(),
             contenders: Vec::new(),
-            rounds: 5,
+            rounds: 7,
             millis: 500,
             tsv: false,
             list: false,

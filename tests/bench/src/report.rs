@@ -16,15 +16,15 @@ impl Entry {
         Self { contender, samples }
     }
 
-    fn sorted(&self, figure: impl Fn(&Sample) -> f64) -> Vec<f64> {
-        let mut figures: Vec<_> = self.samples.iter().map(figure).collect();
-        figures.sort_by(f64::total_cmp);
-        figures
+    fn median(&self, figure: impl Fn(&Sample) -> f64) -> f64 {
+        median(self.samples.iter().map(figure))
     }
 
-    fn median(&self, figure: impl Fn(&Sample) -> f64) -> f64 {
-        let figures = self.sorted(figure);
-        figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
+    /// The median of the rounds' own ratios. A shared machine changes speed between rounds, and the
+    /// two median rates may come from different ones.
+    fn ratio_to(&self, peer: &Self) -> f64 {
+        let rounds = self.samples.iter().zip(&peer.samples);
+        median(rounds.map(|(ours, theirs)| ours.per_second() / theirs.per_second()))
     }
 
     pub fn rate(&self) -> f64 {
@@ -33,9 +33,20 @@ impl Entry {
 
     /// The slowest and the fastest round.
     pub fn range(&self) -> (f64, f64) {
-        let rates = self.sorted(Sample::per_second);
+        let rates = sorted(self.samples.iter().map(Sample::per_second));
         (rates[0], rates[rates.len() - 1])
     }
+}
+
+fn sorted(figures: impl Iterator<Item = f64>) -> Vec<f64> {
+    let mut figures: Vec<_> = figures.collect();
+    figures.sort_by(f64::total_cmp);
+    figures
+}
+
+fn median(figures: impl Iterator<Item = f64>) -> f64 {
+    let figures = sorted(figures);
+    figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
 }
 
 /// Every contender's samples on one workload.
@@ -50,8 +61,12 @@ impl Standing {
             Rival::Best => !is_of_family(entry.contender, OURS) && entry.contender != LIMIT,
             Rival::Family(family) => is_of_family(entry.contender, family),
         };
+        let speed = |entry: &Entry| {
+            self.ours()
+                .map_or(entry.rate(), |ours| entry.ratio_to(ours))
+        };
         let entries = self.entries.iter().filter(is_meant);
-        entries.max_by(|a, b| a.rate().total_cmp(&b.rate()))
+        entries.max_by(|a, b| speed(a).total_cmp(&speed(b)))
     }
 
     pub fn ours(&self) -> Option<&Entry> {
@@ -103,7 +118,7 @@ fn figures(standings: &[Standing]) -> String {
         for entry in &standing.entries {
             let (slowest, fastest) = entry.range();
             let ours = standing.ours().filter(|_| entry.contender != OURS);
-            let ratio = ours.map(|ours| format!("{:.2}", ours.rate() / entry.rate()));
+            let ratio = ours.map(|ours| format!("{:.2}", ours.ratio_to(entry)));
             let notes = match standing.workload.kind {
                 Kind::Fair => {
                     let wait = entry.median(|sample| sample.longest_wait);
@@ -161,7 +176,7 @@ fn verdicts(standings: &[Standing]) -> String {
                 Rival::Best => format!("the best ({})", peer.contender),
                 Rival::Family(_) => peer.contender.to_owned(),
             };
-            let ratio = ours.rate() / peer.rate();
+            let ratio = ours.ratio_to(peer);
             add(
                 &workload.name,
                 &against,

@@ -71,8 +71,6 @@ pub enum Rival {
 }
 
 pub const OURS: &str = "sql";
-/// Shown where a `Stmt` changes the protocol. No target is judged by it.
-pub const OURS_PREPARED: &str = "sql-stmt";
 /// Blocking calls with no pool, shown as the limit.
 pub const LIMIT: &str = "rusqlite";
 /// The most that the longest wait may be, in median waits.
@@ -156,11 +154,7 @@ impl Workload {
             Kind::Fair => name == "deadpool",
             _ => name != LIMIT || self.tasks == 1,
         });
-        let ours: &[&str] = match (self.database, self.kind) {
-            (Some(Mysql), Kind::Scan) => &[OURS, OURS_PREPARED],
-            _ => &[OURS],
-        };
-        ours.iter().chain(go).chain(rust).copied().collect()
+        [OURS].iter().chain(go).chain(rust).copied().collect()
     }
 
     /// The statement that every contender runs.

@@ -10,12 +10,11 @@ use anyhow::{Context, Result, bail};
 
 use crate::load::Job;
 use crate::sample::Sample;
-use crate::workload::{LIMIT, OURS, OURS_PREPARED};
+use crate::workload::{LIMIT, OURS};
 
 pub async fn measure(job: Job, contender: String) -> Result<Sample> {
     match contender.as_str() {
         OURS => ours::measure(&job).await,
-        OURS_PREPARED => ours::prepared(&job).await,
         "sqlx" => sqlx::typed(&job).await,
         "sqlx-any" => sqlx::any(&job).await,
         "deadpool" => bare_pools::deadpool(&job).await,

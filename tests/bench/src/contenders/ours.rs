@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
-use sql_core::{DB, Rows, Stmt};
+use sql_core::DB;
 
 use super::noop_driver::Noop;
 use crate::fixture::{self, Item, Tally, item};
@@ -19,13 +19,6 @@ fn open(job: &Job) -> Result<DB> {
     db.set_max_open_conns(POOL_SIZE);
     db.set_max_idle_conns(POOL_SIZE);
     Ok(db)
-}
-
-pub async fn prepared(job: &Job) -> Result<Sample> {
-    let db = open(job)?;
-    let sample = load::read(job, db.prepare(job.workload.sql()).await?).await;
-    db.close().await?;
-    sample
 }
 
 pub async fn measure(job: &Job) -> Result<Sample> {
@@ -99,23 +92,10 @@ impl Reader for DB {
     }
 
     async fn scan(&self, sql: &'static str, seen: &mut Tally) -> Result<()> {
-        tally(self.query(sql, ()).await?, seen).await
+        let mut rows = self.query(sql, ()).await?;
+        while let Some(row) = rows.next().await? {
+            seen.add(row.scan()?)?;
+        }
+        Ok(())
     }
-}
-
-impl Reader for Stmt {
-    async fn point(&self, _: &'static str, id: i64) -> Result<Item> {
-        Ok(self.query_row((id,)).scan().await?)
-    }
-
-    async fn scan(&self, _: &'static str, seen: &mut Tally) -> Result<()> {
-        tally(self.query(()).await?, seen).await
-    }
-}
-
-async fn tally(mut rows: Rows, seen: &mut Tally) -> Result<()> {
-    while let Some(row) = rows.next().await? {
-        seen.add(row.scan()?)?;
-    }
-    Ok(())
 }
