@@ -2,34 +2,31 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-#[cfg(not(test))]
-use std::sync;
-use std::sync::PoisonError;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_core::future::BoxFuture;
 use futures_util::FutureExt;
-// This crate's unit tests are loom models.
-#[cfg(test)]
-use loom::sync;
+#[cfg(not(test))]
+pub(crate) use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::{AbortHandle, unconstrained};
 use tokio::time::sleep;
 
-/// A mutex without poisoning: no foreign code runs under any of ours.
+/// The stand-in for the real mutex in this crate's unit tests, for the loom models.
+#[cfg(test)]
 #[derive(Debug, Default)]
-pub(crate) struct Mutex<T>(sync::Mutex<T>);
+pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
 
+#[cfg(test)]
 impl<T> Mutex<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self(sync::Mutex::new(value))
+        Self(loom::sync::Mutex::new(value))
     }
 
-    #[inline]
-    pub(crate) fn lock(&self) -> sync::MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
+        self.0.lock().expect("no model panics")
     }
 }
 

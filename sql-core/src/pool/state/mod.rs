@@ -7,6 +7,7 @@ mod lending;
 mod limits;
 mod overload;
 mod patrol;
+mod queue;
 mod report;
 mod requests;
 mod residents;
@@ -24,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 use self::dials::Dials;
 use self::overload::Overload;
 pub(super) use self::patrol::PatrolStep;
+use self::queue::Queue;
 use self::requests::Request;
 pub(super) use self::requests::{Checkout, Want};
 use self::slots::{Phase, SlotRecord};
@@ -40,13 +42,15 @@ pub(crate) type OnLeak = Arc<dyn Fn(&Holder) + Send + Sync>;
 /// Ownership does the work of three of Go's fields. A connection is one value that is moved, so it
 /// cannot be returned twice (`lastPut`) or closed while something needs it (`dep`), and it holds
 /// its statements by `Weak`, so no statement has to prune closed connections (`numClosed`).
+// Aligned so that writes under the lock do not disturb the fields of `Pool` that are read without it.
+#[repr(align(64))]
 pub(crate) struct State {
     wait_duration: Duration,
     pub(crate) connector: Arc<dyn Connector>,
     /// A stack, with the connection that has been idle longest at the front.
     free_conn: VecDeque<Box<DriverConn>>,
     /// Keys rise, so the first entry has waited longest.
-    conn_requests: BTreeMap<u64, Request>,
+    conn_requests: Queue<Request>,
     next_request: u64,
     pub(super) num_open: usize,
     /// Where Go queues orders for one opener, each dial here is a task of its own.
@@ -102,7 +106,7 @@ impl State {
             wait_duration: Duration::ZERO,
             connector,
             free_conn: VecDeque::new(),
-            conn_requests: BTreeMap::new(),
+            conn_requests: Queue::new(),
             next_request: 0,
             num_open: 0,
             opener_ch: Dials::default(),

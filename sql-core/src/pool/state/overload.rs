@@ -26,7 +26,9 @@ pub(super) struct Overload {
 impl Overload {
     #[inline]
     pub(super) fn note_useful_loan(&mut self) {
-        self.score = self.score.saturating_sub(1);
+        if self.score > 0 {
+            self.score -= 1;
+        }
     }
 
     pub(super) fn note_wasted_loan(&mut self, patience: Duration, now: Instant) {

@@ -51,7 +51,9 @@ impl State {
             return Checkout::Closed;
         }
         let is_retry = want.key.is_some();
-        self.counters.retries += u64::from(is_retry);
+        if is_retry {
+            self.counters.retries += 1;
+        }
         let key = *want.key.get_or_insert(self.next_request);
         self.next_request += 1;
         if !is_retry && !self.lifecycle.acquire_timeout.is_zero() {
@@ -94,7 +96,9 @@ impl State {
         let since = Instant::now();
         self.opener_ch.write_off_stalled(ahead, since);
         self.wait_count += u64::from(at_limit);
-        self.new_wanted += usize::from(wants_new);
+        if wants_new {
+            self.new_wanted += 1;
+        }
         let waker = waker.clone();
         let request = Request {
             waker,
@@ -121,7 +125,7 @@ impl State {
             self.lend(&mut conn, location, work);
             return Some(Ok(conn));
         }
-        if let Some(request) = self.conn_requests.get_mut(&key) {
+        if let Some(request) = self.conn_requests.get_mut(key) {
             request.waker.clone_from(waker);
             // The wake may be a plea to dial on this caller's runtime.
             self.rebalance(work);
@@ -153,14 +157,14 @@ impl State {
     /// The request that `conn` should go to, if any.
     #[inline]
     pub(super) fn next_in_line(&self, conn: &DriverConn, now: Instant) -> Option<u64> {
-        let (&first, oldest) = self.conn_requests.first_key_value()?;
+        let (first, oldest) = self.conn_requests.first()?;
         if self.new_wanted > 0 {
             let mut requests = self.conn_requests.iter();
             let fitting = requests.find(|(_, request)| request.wants_new == conn.is_new);
-            return fitting.map(|(&key, _)| key);
+            return fitting.map(|(key, _)| key);
         }
         if self.overload.should_skip(oldest.since, now) {
-            return self.conn_requests.last_key_value().map(|(&key, _)| key);
+            return self.conn_requests.iter().next_back().map(|(key, _)| key);
         }
         Some(first)
     }
@@ -181,7 +185,7 @@ impl State {
     }
 
     pub(super) fn fail_first_request(&mut self, error: &Error, now: Instant, work: &mut Work) {
-        if let Some((&key, _)) = self.conn_requests.first_key_value()
+        if let Some((key, _)) = self.conn_requests.first()
             && let Some(request) = self.dequeue(key, now, work)
         {
             self.refused.insert(key, error.clone());
@@ -191,24 +195,23 @@ impl State {
 
     pub(super) fn fail_all_requests(&mut self, error: &Error, work: &mut Work) {
         let now = Instant::now();
-        while !self.conn_requests.is_empty() {
+        while self.conn_requests.len() > 0 {
             self.fail_first_request(error, now, work);
         }
     }
 
     pub(super) fn wake_all_requests(&self, work: &mut Work) {
-        for request in self.conn_requests.values() {
+        for (_, request) in self.conn_requests.iter() {
             work.wake(request.waker.clone());
         }
     }
 
     #[inline]
     fn dequeue(&mut self, key: u64, now: Instant, work: &mut Work) -> Option<Request> {
-        let request = match self.conn_requests.first_entry()? {
-            first if *first.key() == key => first.remove(),
-            _ => self.conn_requests.remove(&key)?,
-        };
-        self.new_wanted -= usize::from(request.wants_new);
+        let request = self.conn_requests.remove(key)?;
+        if request.wants_new {
+            self.new_wanted -= 1;
+        }
         if request.at_limit {
             let waited = now.duration_since(request.since);
             self.wait_duration = self.wait_duration.saturating_add(waited);

@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
 use sql_core::{Error, args};
 use sql_testkit::fake::{Fake, Op};
 
@@ -16,6 +18,23 @@ fn every_row_is_stored_in_order_in_one_transaction() {
         let expected: Vec<_> = (0..2500).map(|n| format!("insert({n})")).collect();
         assert_eq!(fake.stored(), expected);
         assert_eq!((fake.count(Op::Begin), fake.count(Op::Commit)), (1, 1));
+        Ok(())
+    });
+}
+
+#[test]
+fn one_more_chunk_of_rows_is_made_while_the_database_works() {
+    on_fake(async |db, fake| {
+        let (gate, made) = (fake.on(Op::Exec).once().gate(), AtomicUsize::new(0));
+        let rows = (0..5000).map(|_| (made.fetch_add(1, SeqCst) as i64,));
+        let (result, ()) = tokio::join!(db.exec_many("insert", rows), async {
+            gate.reached(1).await;
+            assert_eq!(made.load(SeqCst), 2048);
+            gate.pass(1);
+        });
+        assert_eq!(result?.rows_affected()?, 5000);
+        let expected: Vec<_> = (0..5000).map(|n| format!("insert({n})")).collect();
+        assert_eq!(fake.stored(), expected);
         Ok(())
     });
 }

@@ -162,18 +162,25 @@ fn a_panic_in_a_scanner_or_a_valuer_costs_no_slot() {
 
 #[test]
 fn a_panic_among_the_rows_of_a_batch_stores_none() {
-    on_fake(async |db, fake| {
-        let rows = || {
-            (0..3000)
-                .inspect(|&n| assert!(n < 2000, "in an iterator"))
-                .map(|n| (n,))
-        };
-        let (conn, tx) = (db.conn().await?, db.begin().await?);
-        panic_of(db.exec_many("insert", rows())).await;
-        panic_of(conn.exec_many("insert", rows())).await;
-        panic_of(tx.exec_many("insert", rows())).await;
-        let _ = tx.commit().await;
-        assert_eq!(fake.stored().len(), 0);
-        Ok(())
-    });
+    // A call that has to wait makes the panic come while it is in flight.
+    for calls_wait in [false, true] {
+        on_fake(async |db, fake| {
+            if calls_wait {
+                let delay = std::time::Duration::from_millis(1);
+                fake.on(Op::Exec).sql("insert").delay(delay);
+            }
+            let rows = || {
+                (0..3000)
+                    .inspect(|&n| assert!(n < 2000, "in an iterator"))
+                    .map(|n| (n,))
+            };
+            let (conn, tx) = (db.conn().await?, db.begin().await?);
+            panic_of(db.exec_many("insert", rows())).await;
+            panic_of(conn.exec_many("insert", rows())).await;
+            panic_of(tx.exec_many("insert", rows())).await;
+            let _ = tx.commit().await;
+            assert_eq!(fake.stored().len(), 0);
+            Ok(())
+        });
+    }
 }
