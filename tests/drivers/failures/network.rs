@@ -1,11 +1,14 @@
 //! Networks and servers that fail.
 
+use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use sql_core::{Context, DB, Error};
 use sql_testkit::proxy::Proxy;
 use sql_tests::{Backend, Database, Instance, eventually, on, promptly, settled};
 use tokio::net::TcpSocket;
+use tokio::task::unconstrained;
 use tokio::time::timeout;
 
 use super::{create_log, expect_autocommit, expect_own_answer, hold};
@@ -99,6 +102,22 @@ async fn cut_idle_links_are_replaced_unseen(database: &Database) {
     create_log(database).await;
     let (proxy, dsn) = database.proxy();
     write_after(database, &dsn.pool(10), proxy.cut()).await;
+}
+
+on!(postgres, mysql: a_close_that_the_runtime_has_not_seen_yet_goes_unseen);
+async fn a_close_that_the_runtime_has_not_seen_yet_goes_unseen(database: &Database) {
+    create_log(database).await;
+    let (proxy, dsn) = database.proxy();
+    let db = dsn.pool(1);
+    for _ in 0..20 {
+        db.exec("insert into log values (1)", ()).await.unwrap();
+        // Never yields, so the runtime does not look at its sockets meanwhile.
+        let mut cut = pin!(unconstrained(proxy.cut()));
+        while cut.as_mut().now_or_never().is_none() {
+            std::thread::yield_now();
+        }
+    }
+    assert_eq!(database.count("log").await, 20);
 }
 
 on!(postgres, mysql: timed_out_idle_sessions_are_replaced_unseen);

@@ -10,7 +10,6 @@ mod statements;
 mod transaction;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use sql_core::driver::{
     Batch, Call, Conn, CursorId, NamedValue, Progress, Statement, StmtId, TxStatus,
@@ -24,10 +23,6 @@ use crate::dial::Canceller;
 use crate::error::repeatable;
 use crate::types::Shape;
 use crate::wire::{Request, Status, Wire};
-
-/// A checkout this long after the last one asks the kernel whether the server hung up. Sooner than
-/// that, what the runtime has seen will do, and a busy pool saves the system call.
-const PROBE_AFTER: Duration = Duration::from_millis(5);
 
 pub(crate) struct Connection {
     wire: Wire,
@@ -43,7 +38,6 @@ pub(crate) struct Connection {
     /// Whether the last request could commit the transaction that it was sent in.
     request_may_commit: bool,
     in_read_only_tx: bool,
-    last_checkout: Instant,
     /// The session cannot go on.
     broken: bool,
     /// The session can serve its borrower, but should have no other.
@@ -62,7 +56,6 @@ impl Connection {
             saw_commit: false,
             request_may_commit: false,
             in_read_only_tx: false,
-            last_checkout: Instant::now(),
             broken: false,
             retired: false,
         }
@@ -161,10 +154,8 @@ impl Conn for Connection {
     }
 
     fn reset_session(&mut self) -> Call<'_, ()> {
-        let now = Instant::now();
-        if now - std::mem::replace(&mut self.last_checkout, now) >= PROBE_AFTER {
-            self.wire.stream().probe().arm();
-        }
+        // A busy runtime may not have seen a hang-up that the kernel has.
+        self.wire.stream().probe().arm();
         Call::ready(self.check_alive())
     }
 
