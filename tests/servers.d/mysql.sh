@@ -10,6 +10,7 @@ set_mysql_options() {
     if is_root; then mysql_options+=(--user=root); fi
 }
 
+# write_mysql_account SCHEMA_OF_PROCESSLIST
 # The account is made by a start-up script, because conda-forge's MySQL comes without a client.
 write_mysql_account() {
     echo "tester:$(<password)@tcp(127.0.0.1:$(<port))/test" >dsn
@@ -18,6 +19,8 @@ flush privileges;
 create database if not exists test;
 create user if not exists tester@'%' identified by '$(<password)';
 grant all on *.* to tester@'%' with grant option;
+create database if not exists observer;
+create or replace definer = tester@'%' sql security invoker view observer.processlist as select * from $1.processlist;
 END
 }
 
@@ -35,7 +38,7 @@ exec_mysqld() {
 }
 
 init_mariadb() {
-    write_mysql_account
+    write_mysql_account information_schema
     set_mysql_options "$1"
     mariadb-install-db "${mysql_options[@]}" --innodb-log-file-size=32M --skip-test-db
 }
@@ -45,7 +48,8 @@ run_mariadb() { exec_mysqld mariadbd "$1" --innodb-log-file-size=32M "${@:2}"; }
 ready_mariadb() { grep -qs 'ready for connections' "$1/log"; }
 
 init_mysql() {
-    write_mysql_account
+    # information_schema's fails while any session runs a statement that has binary data.
+    write_mysql_account performance_schema
     set_mysql_options "$1"
     "$SQL_TEST_MYSQLD" "${mysql_options[@]}" --initialize
 }

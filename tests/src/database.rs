@@ -165,7 +165,7 @@ impl Database {
                  and backend_type = 'client backend' and pid <> pg_backend_pid() and {postgres}"
             ),
             Backend::Mysql => format!(
-                "select id from information_schema.processlist \
+                "select id from observer.processlist \
                  where db = database() and id <> connection_id() and {mysql}"
             ),
             Backend::Sqlite => panic!("SQLite has no sessions"),

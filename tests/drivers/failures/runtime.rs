@@ -4,8 +4,8 @@ use std::any::Any;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use sql_core::DB;
 use sql_core::driver::Statement;
+use sql_core::{DB, Value};
 use sql_tests::{Backend, Database, eventually, on, promptly, settled};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
@@ -157,19 +157,10 @@ async fn a_server_blocked_on_writing_rows_learns_that_they_were_severed(database
     timeout(Duration::from_millis(100), &mut call)
         .await
         .unwrap_err();
-    let blocked = match database.backend {
-        Backend::Postgres => {
-            "pg_stat_activity where datname = current_database() and wait_event = 'ClientWrite'"
-        }
-        _ => {
-            "information_schema.processlist where db = database() \
-             and state in ('Writing to net', 'Sending to client')"
-        }
-    };
     // Any write shows as that for a moment, so it must be seen many times in a row.
     let mut streak = 0;
     eventually("the socket fills", async || {
-        streak = (streak + 1) * database.count(blocked).await;
+        streak = (streak + 1) * blocked_writers(database).await;
         streak == 10
     })
     .await;
@@ -204,4 +195,24 @@ async fn a_pool_dropped_without_a_runtime_leaves_no_connection(database: &Databa
         })
         .await;
     }
+}
+
+/// How many of the database's sessions are writing to their client.
+async fn blocked_writers(database: &Database) -> i64 {
+    if database.backend == Backend::Postgres {
+        let sessions = "pg_stat_activity where datname = current_database()";
+        let blocked = format!("{sessions} and wait_event = 'ClientWrite'");
+        return database.count(&blocked).await;
+    }
+    // MySQL's performance schema does not show this state.
+    let admin = &database.admin;
+    let name: Value = admin
+        .query_row("select database()", ())
+        .scan()
+        .await
+        .unwrap();
+    let sessions: Vec<Vec<Value>> = admin.query_all("show processlist", ()).await.unwrap();
+    let states = ["Writing to net", "Sending to client"].map(Value::from);
+    let is_blocked = |session: &&Vec<Value>| session[3] == name && states.contains(&session[6]);
+    sessions.iter().filter(is_blocked).count() as i64
 }

@@ -153,7 +153,7 @@ async fn dropping_a_connection_severs_it_instead_of_reading_its_rows() {
     let marker = unique("m");
     let sql = format!("/* {marker} */ {}", endless());
     let find = format!(
-        "select coalesce(max(id), 0) from information_schema.processlist where info like '/* {marker}%'"
+        "select coalesce(max(id), 0) from observer.processlist where info like '/* {marker}%'"
     );
     tokio::select! {
         outcome = conn.exec(Statement::new(&sql), &[]) => panic!("{outcome:?}"),

@@ -68,7 +68,7 @@ async fn mysql8_caching_sha2_logs_in_over_tcp_tls_and_a_socket() {
 #[tokio::test]
 #[ignore = "needs MySQL: use tests/run"]
 async fn the_address_alone_chooses_between_tcp_and_the_socket() {
-    let peer = "select host from information_schema.processlist where id = connection_id()";
+    let peer = "select host from observer.processlist where id = connection_id()";
     assert!(text(&open(""), peer).await.starts_with("127.0.0.1:"));
     for options in ["", "tls=preferred"] {
         assert_eq!(

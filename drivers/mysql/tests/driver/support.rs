@@ -141,7 +141,7 @@ pub(crate) async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> b
 
 /// Whether the session `id` is running a statement that contains `word`.
 pub(crate) async fn is_running(admin: &DB, id: i64, word: &str) -> bool {
-    let list = "information_schema.processlist";
+    let list = "observer.processlist";
     number(
         admin,
         &format!("select count(*) from {list} where id = {id} and info like '%{word}%'"),
@@ -151,7 +151,7 @@ pub(crate) async fn is_running(admin: &DB, id: i64, word: &str) -> bool {
 }
 
 pub(crate) async fn wait_until_gone(admin: &DB, id: i64) {
-    let sql = format!("select count(*) from information_schema.processlist where id = {id}");
+    let sql = format!("select count(*) from observer.processlist where id = {id}");
     eventually("the session is gone", async || {
         number(admin, &sql).await == 0
     })

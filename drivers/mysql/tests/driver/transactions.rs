@@ -165,7 +165,7 @@ async fn a_cut_off_statement_is_reported_to_have_committed_only_if_it_can() {
         run(&tx, &format!("insert into {name} values (1)")).await;
         run(&tx, "set @a = 1").await;
         let sleeping = format!(
-            "select count(*) from information_schema.processlist where id = {id} and state = 'User sleep'"
+            "select count(*) from observer.processlist where id = {id} and state = 'User sleep'"
         );
         let started = eventually("it sleeps", async || number(&admin, &sleeping).await > 0);
         if is_killed {
