@@ -233,18 +233,19 @@ impl driver::Conn for Conn {
             return Call::ready(Err(Error::Unsupported(message)));
         }
         let read_only = options.read_only;
+        // A writer needs the thread next anyway, and is faster if it keeps to one core's cache.
         let sql = match self.database.config.tx_lock {
             TxLock::Immediate if !read_only => "BEGIN IMMEDIATE",
             TxLock::Exclusive if !read_only => "BEGIN EXCLUSIVE",
-            _ => "BEGIN",
+            _ => match self.inline(|session| session.try_begin(read_only)) {
+                Some(()) => return pacing::finish(Duration::ZERO, Ok(())),
+                None => "BEGIN",
+            },
         };
-        match self.inline(|session| session.try_begin(sql, read_only)) {
-            Some(()) => pacing::finish(Duration::ZERO, Ok(())),
-            None => Call::new(
-                self.worker
-                    .run(move |session| session.begin(sql, read_only)),
-            ),
-        }
+        Call::new(
+            self.worker
+                .run(move |session| session.begin(sql, read_only)),
+        )
     }
 
     fn commit(&mut self) -> Call<'_, ()> {

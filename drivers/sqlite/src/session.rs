@@ -230,10 +230,10 @@ impl<'c> Session<'c> {
         Ok(())
     }
 
-    /// Begins unless that has to wait for a lock.
-    pub(crate) fn try_begin(&mut self, sql: &str, read_only: bool) -> Option<()> {
+    /// Begins a transaction that takes no lock yet.
+    pub(crate) fn try_begin(&mut self, read_only: bool) -> Option<()> {
         self.state.signals.start_inline(None);
-        self.begin(sql, read_only).ok()
+        self.begin("BEGIN", read_only).ok()
     }
 
     pub(crate) fn commit(&mut self) -> Result<()> {
