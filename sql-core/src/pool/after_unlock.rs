@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use smallvec::SmallVec;
 use tokio::sync::Notify;
 
 use super::background::BackgroundTask;
@@ -12,7 +13,7 @@ use super::{CloseCause, DriverConn, Pool};
 use crate::observer::{Observer, Timing};
 
 #[derive(Default)]
-pub(crate) struct AfterUnlock(Vec<Action>);
+pub(crate) struct AfterUnlock(SmallVec<[Action; 1]>);
 
 pub(super) enum Action {
     Wake(Waker),
@@ -39,7 +40,7 @@ impl AfterUnlock {
     }
 }
 
-fn run_actions(actions: Vec<Action>, pool: &Arc<Pool>) -> bool {
+fn run_actions(actions: SmallVec<[Action; 1]>, pool: &Arc<Pool>) -> bool {
     let mut dialled = true;
     for action in actions {
         match action {

@@ -1,4 +1,7 @@
 //! Go's conversions from a column's value to a program's type.
+//!
+//! The `other_to_` functions take every kind of value but the usual one. That keeps `scan` small
+//! enough to be inlined into a loop over rows.
 
 use std::borrow::Cow;
 use std::num::{IntErrorKind, ParseIntError};
@@ -103,12 +106,16 @@ impl<'r: 'a, 'a> Scanner<'r> for &'a str {
     fn scan(value: ValueRef<'r>) -> Result<Self, BoxError> {
         match value {
             ValueRef::Text(text) => Ok(text),
-            ValueRef::Bytes(bytes) => Ok(str::from_utf8(bytes)?),
-            ValueRef::Null => Err(unsupported(value)),
-            _ => Err(
-                WrongKind("there is no text to borrow: scan into a String or a Cow<str>").into(),
-            ),
+            _ => other_to_str(value),
         }
+    }
+}
+
+fn other_to_str(value: ValueRef<'_>) -> Result<&str, BoxError> {
+    match value {
+        ValueRef::Bytes(bytes) => Ok(str::from_utf8(bytes)?),
+        ValueRef::Null => Err(unsupported(value)),
+        _ => Err(WrongKind("there is no text to borrow: scan into a String or a Cow<str>").into()),
     }
 }
 
@@ -116,16 +123,26 @@ impl<'r: 'a, 'a> Scanner<'r> for Cow<'a, str> {
     #[inline]
     fn scan(value: ValueRef<'r>) -> Result<Self, BoxError> {
         match value {
-            ValueRef::Text(_) | ValueRef::Bytes(_) => <&str>::scan(value).map(Cow::Borrowed),
-            _ => value.to_text().ok_or_else(|| unsupported(value)),
+            ValueRef::Text(text) => Ok(Cow::Borrowed(text)),
+            _ => other_to_text(value),
         }
     }
 }
 
+fn other_to_text(value: ValueRef<'_>) -> Result<Cow<'_, str>, BoxError> {
+    match value {
+        ValueRef::Bytes(_) => other_to_str(value).map(Cow::Borrowed),
+        _ => value.to_text().ok_or_else(|| unsupported(value)),
+    }
+}
+
 impl Scanner<'_> for String {
-    #[inline]
+    #[inline(always)]
     fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
-        Cow::<str>::scan(value).map(Cow::into_owned)
+        match value {
+            ValueRef::Text(text) => Ok(text.to_owned()),
+            _ => other_to_text(value).map(Cow::into_owned),
+        }
     }
 
     fn scan_in_place(&mut self, value: ValueRef<'_>) -> Result<(), BoxError> {
@@ -204,7 +221,6 @@ impl Scanner<'_> for bool {
     }
 }
 
-/// Everything but `Int`, kept out of line so that the common case stays small.
 fn other_to_integer<T>(value: ValueRef<'_>, signed: bool) -> Result<T, BoxError>
 where
     T: TryFrom<i128> + FromStr<Err = ParseIntError>,
@@ -257,21 +273,28 @@ macro_rules! floats {
 
             #[inline]
             fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
-                let (float, was_finite) = match value {
-                    ValueRef::Float(value) => (value as Self, value.is_finite()),
-                    ValueRef::Int(value) => (value as Self, true),
-                    ValueRef::Uint(value) => (value as Self, true),
-                    ValueRef::Text(_) | ValueRef::Bytes(_) => {
-                        let text = <&str>::scan(value)?;
-                        let float = text.parse().map_err(|_| INVALID_SYNTAX)?;
-                        (float, text.contains(|c: char| c.is_ascii_digit()))
+                fn other_to_float(value: ValueRef<'_>) -> Result<$target, BoxError> {
+                    let (float, was_finite) = match value {
+                        ValueRef::Float(value) => (value as $target, value.is_finite()),
+                        ValueRef::Int(value) => (value as $target, true),
+                        ValueRef::Uint(value) => (value as $target, true),
+                        ValueRef::Text(_) | ValueRef::Bytes(_) => {
+                            let text = <&str>::scan(value)?;
+                            let float = text.parse().map_err(|_| INVALID_SYNTAX)?;
+                            (float, text.contains(|c: char| c.is_ascii_digit()))
+                        }
+                        _ => return Err(unsupported(value)),
+                    };
+                    if was_finite && float.is_infinite() {
+                        return Err(OUT_OF_RANGE.into());
                     }
-                    _ => return Err(unsupported(value)),
-                };
-                if was_finite && float.is_infinite() {
-                    return Err(OUT_OF_RANGE.into());
+                    Ok(float)
                 }
-                Ok(float)
+
+                match value {
+                    ValueRef::Float(value) if (value as Self).is_finite() => Ok(value as Self),
+                    _ => other_to_float(value),
+                }
             }
         }
     )+};

@@ -25,7 +25,7 @@ impl Connection {
         args: &[NamedValue<'_>],
         batch: &mut Batch,
     ) -> Result<Progress> {
-        self.shape = self.start(statement, args, Wanted::Rows).await?;
+        self.shape = self.start(&statement, args, Wanted::Rows).await?;
         let columns = self.shape.as_ref().map(|shape| Arc::clone(&shape.columns));
         batch.set_columns(columns.unwrap_or_default());
         self.fill(batch).await

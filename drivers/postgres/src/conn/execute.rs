@@ -8,6 +8,7 @@ use sql_core::{Error, ExecResult, Result};
 use super::Connection;
 use super::answer::Completion;
 use super::exchange::{Exchange, Runs};
+use super::route::Plan;
 use crate::cache::Entry;
 use crate::summary::Summary;
 use crate::types::{self, Shape};
@@ -24,13 +25,19 @@ pub(super) enum Wanted {
     Rows,
 }
 
+/// How a statement is sent.
+enum Protocol {
+    Simple(Summary),
+    Extended(Plan),
+}
+
 impl Connection {
     pub(super) async fn execute(
         &mut self,
         statement: Statement<'_>,
         args: &[NamedValue<'_>],
     ) -> Result<ExecResult> {
-        self.start(statement, args, Wanted::Count).await?;
+        self.start(&statement, args, Wanted::Count).await?;
         Ok(ExecResult::new(self.finish().await?.last_rows))
     }
 
@@ -116,13 +123,41 @@ impl Connection {
     /// columns, unless it is a script, whose answer has yet to give them.
     pub(super) async fn start(
         &mut self,
-        statement: Statement<'_>,
+        statement: &Statement<'_>,
         args: &[NamedValue<'_>],
         wanted: Wanted,
     ) -> Result<Option<Arc<Shape>>> {
         types::check_args(args)?;
         self.restore_formats().await?;
-        let (sql, runs) = (statement.sql, [args]);
+        let (runs, begin) = ([args], self.transaction.deferred());
+        let plan = match self.choose_protocol(*statement, args, wanted)? {
+            Protocol::Extended(plan) => plan,
+            Protocol::Simple(summary) => {
+                let script = async move {
+                    self.start_script(statement.sql, &summary, Request::Simple)
+                        .await
+                };
+                return Box::pin(script).await.map(|()| None);
+            }
+        };
+        let failure = match self.exchange(&plan.exchange(statement.sql, &runs)).await {
+            Ok(opened) => return self.record(*statement, plan, opened).map(Some),
+            Err(failure) => failure,
+        };
+        let start_again = async {
+            let summary = plan.summary;
+            self.undo(*statement, plan, begin, failure).await?;
+            self.start_plain(statement.sql, &summary, &runs).await
+        };
+        Box::pin(start_again).await.map(Some)
+    }
+
+    fn choose_protocol(
+        &mut self,
+        statement: Statement<'_>,
+        args: &[NamedValue<'_>],
+        wanted: Wanted,
+    ) -> Result<Protocol> {
         let (mut entry, summary) = self.look_in_cache(statement)?;
         if summary.copies_out && wanted == Wanted::Rows {
             // Before it runs, since it may write.
@@ -130,28 +165,16 @@ impl Connection {
         }
         let is_prepared = matches!(entry, Some(Entry::Prepared(_)));
         if !is_prepared && args.is_empty() && self.goes_as_script(statement, &summary, wanted) {
-            Box::pin(self.start_script(sql, &summary, Request::Simple)).await?;
-            return Ok(None);
+            return Ok(Protocol::Simple(summary));
         }
         check_no_copy_in(&summary)?;
         if self.expect(summary.effects_with(args)) && statement.id.is_none() {
             entry = Some(Entry::Uncacheable);
         }
         self.statements.close_unclaimed(self.wire.outbox());
-        let (begin, follows_work) = (
-            self.transaction.deferred(),
-            self.wire.status() == Status::InTransaction,
-        );
+        let follows_work = self.wire.status() == Status::InTransaction;
         let plan = self.plan(statement, (entry, summary), args, follows_work);
-        match self.exchange(&plan.exchange(sql, &runs)).await {
-            Ok(opened) => self.record(statement, plan, opened).map(Some),
-            Err(failure) => {
-                Box::pin(self.undo(statement, plan, begin, failure)).await?;
-                Box::pin(self.start_plain(sql, &summary, &runs))
-                    .await
-                    .map(Some)
-            }
-        }
+        Ok(Protocol::Extended(plan))
     }
 
     /// For SQL that comes without arguments.
