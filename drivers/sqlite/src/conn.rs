@@ -292,7 +292,7 @@ impl driver::Conn for Conn {
     }
 
     fn fetch<'a>(&'a mut self, cursor: CursorId, batch: &'a mut Batch) -> Call<'a, Progress> {
-        self.fill(Mode::Plain, batch, move |executor, batch| {
+        self.fill(Mode::Fetch, batch, move |executor, batch| {
             executor.fetch(cursor, batch)
         })
     }

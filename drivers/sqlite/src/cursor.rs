@@ -1,5 +1,6 @@
 //! Steps a bound statement through its rows.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,10 +18,16 @@ use crate::workarounds::{self, shared_cache::TableWait};
 /// Rows that come slowly are handed over after this long, without waiting for a full batch.
 const LINGER: Duration = Duration::from_millis(20);
 
+/// A batch with fewer rows has large or slow ones. Reading those ahead would gain little, and could
+/// double the memory.
+const ROWS_WORTH_READING_AHEAD: usize = 64;
+
 /// How much of a result the caller will look at.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Wanted {
     AllRows,
+    /// The same, and nothing else will run meanwhile, so each batch can be read before it is due.
+    AllRowsAhead,
     FirstRow,
 }
 
@@ -28,6 +35,8 @@ impl Wanted {
     pub(crate) fn by(statement: driver::Statement<'_>) -> Self {
         if statement.first_row_only {
             Self::FirstRow
+        } else if statement.has_conn_to_itself {
+            Self::AllRowsAhead
         } else {
             Self::AllRows
         }
@@ -85,7 +94,15 @@ impl<'s> Stepper<'s> {
         loop {
             match self.first_rows(&mut statement, info, wanted, batch) {
                 Err(error) if batch.is_empty() && wait.tries_again(&error) => {}
-                result => return Ok(result?.map(|columns| Cursor { statement, columns })),
+                result => {
+                    let reads_ahead = wanted == Wanted::AllRowsAhead && info.only_reads;
+                    return Ok(result?.map(|columns| Cursor {
+                        statement,
+                        columns,
+                        last_batch_len: batch.len(),
+                        ahead: reads_ahead.then(Ahead::default),
+                    }));
+                }
             }
         }
     }
@@ -126,12 +143,46 @@ impl<'s> Stepper<'s> {
 pub(crate) struct Cursor<'c> {
     statement: Compiled<'c>,
     columns: Arc<Columns>,
+    last_batch_len: usize,
+    /// Set if it may read one batch ahead of its caller.
+    ahead: Option<Ahead>,
+}
+
+#[derive(Default)]
+struct Ahead {
+    batch: Batch,
+    /// What follows the rows in `batch`, once they have been read.
+    progress: Option<Result<Progress>>,
 }
 
 impl Cursor<'_> {
     /// After anything but [`Progress::More`] the cursor must be dropped: it would start again.
     pub(crate) fn fetch(&mut self, batch: &mut Batch) -> Result<Progress> {
-        fill(self.statement.raw_query(), &self.columns, batch)
+        let progress = if let Some(ahead) = &mut self.ahead
+            && let Some(progress) = ahead.progress.take()
+        {
+            mem::swap(batch, &mut ahead.batch);
+            progress
+        } else {
+            fill(self.statement.raw_query(), &self.columns, batch)
+        };
+        self.last_batch_len = batch.len();
+        progress
+    }
+
+    /// Reads the next batch while the caller is busy with the last.
+    pub(crate) fn read_ahead(&mut self) {
+        if let Some(Ahead { batch, progress }) = &mut self.ahead
+            && progress.is_none()
+            && self.last_batch_len >= ROWS_WORTH_READING_AHEAD
+        {
+            batch.set_columns(Arc::clone(&self.columns.types));
+            *progress = Some(fill(self.statement.raw_query(), &self.columns, batch));
+        }
+    }
+
+    pub(crate) fn reads_ahead(&self) -> bool {
+        self.ahead.is_some()
     }
 
     /// Adds all the rows that are left, however full `batch` is.

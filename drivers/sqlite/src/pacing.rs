@@ -64,11 +64,12 @@ pub(crate) fn charge_for_rows(rows: usize) {
     charge(Duration::from_nanos(NANOS_PER_ROW * rows as u64));
 }
 
-/// Returns the result of work that held the caller's thread, after a yield if the task's turn is
-/// over. Otherwise a loop of such calls would never let another task run.
+/// Returns the result of work that held the caller's thread, after a yield if the task's turn was
+/// already over. Otherwise a loop of such calls would never let another task run. The call that ends
+/// a turn does not yield, since the pool may do so once it has the connection back.
 pub(crate) fn finish<'a, T: Send + 'a>(held: Duration, result: Result<T>) -> Call<'a, T> {
-    charge(held);
     if coop::has_budget_remaining() {
+        charge(held);
         return Call::ready(result);
     }
     Call::new(async move {

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::mem;
 
+use tokio::task::coop;
+
 use super::bound::{BoundStatement, OwnedArgs};
 use super::run::GrabbedConn;
 use super::target::OwnedTarget;
@@ -28,7 +30,10 @@ impl<'a> Target<'a> {
     }
 
     pub(crate) async fn query_dc(self, source: Source<'a>, args: impl Params) -> Result<Rows> {
-        let query = Query { reads_all: false };
+        let query = Query {
+            is_on_pool: matches!(self.handle, Handle::Pool(_)),
+            reads_all: false,
+        };
         Ok(self.run_statement(source, args, query).await?.claimed())
     }
 
@@ -38,10 +43,12 @@ impl<'a> Target<'a> {
         args: impl Params,
     ) -> Result<Vec<T>> {
         // On a held connection open rows would make other statements fail, where they can wait.
-        let reads_all = matches!(self.handle, Handle::Held(_));
-        let rows = self
-            .run_statement(source, args, Query { reads_all })
-            .await?;
+        let is_on_pool = matches!(self.handle, Handle::Pool(_));
+        let query = Query {
+            is_on_pool,
+            reads_all: !is_on_pool,
+        };
+        let rows = self.run_statement(source, args, query).await?;
         rows.claimed().collect().await
     }
 
@@ -53,6 +60,11 @@ impl<'a> Target<'a> {
         convert: impl FnOnce(Option<Row<'_>>) -> Result<T>,
     ) -> Result<T> {
         let mut first_row = self.run_statement(source, args, QueryRow).await?;
+        // A task that yielded with its connection would make the others queue for theirs.
+        if !coop::has_budget_remaining() && matches!(self.handle, Handle::Pool(_)) {
+            first_row = first_row.apart();
+            coop::consume_budget().await;
+        }
         let result = convert(first_row.batch().row(0));
         first_row.batch().reset();
         result
@@ -216,6 +228,7 @@ impl Kind for Exec {
 
 #[derive(Clone, Copy)]
 struct Query {
+    is_on_pool: bool,
     reads_all: bool,
 }
 
@@ -229,8 +242,9 @@ impl Kind for Query {
     async fn run<'c>(
         self,
         conn: &'c mut DriverConn,
-        bound: BoundStatement<'c>,
+        mut bound: BoundStatement<'c>,
     ) -> Result<Self::Output> {
+        bound.statement.has_conn_to_itself = self.is_on_pool;
         conn.batch.reset();
         let (cursor, progress) = match conn.query(bound.statement, bound.args).await {
             (_, Err(error)) if conn.batch.is_empty() => return Err(error),
@@ -245,7 +259,7 @@ impl Kind for Query {
                 READ_AHEAD_BYTES
             };
             let columns = conn.batch.sibling();
-            conn.read_ahead(cursor, columns, limit, &mut ahead).await;
+            Box::pin(conn.read_ahead(cursor, columns, limit, &mut ahead)).await;
         }
         Ok((cursor, progress, ahead))
     }
@@ -292,14 +306,17 @@ impl FirstRow {
             Self::Apart(batch) => batch,
         }
     }
+
+    fn apart(mut self) -> Self {
+        Self::Apart(mem::take(self.batch()).into())
+    }
 }
 
 impl Kind for QueryRow {
     type Output = ();
     type Answer = FirstRow;
 
-    const LET_GO: Option<LetGo<Result<FirstRow>>> =
-        Some(|row| Ok(FirstRow::Apart(mem::take(row?.batch()).into())));
+    const LET_GO: Option<LetGo<Result<FirstRow>>> = Some(|row| row.map(FirstRow::apart));
 
     async fn run<'c>(self, conn: &'c mut DriverConn, mut bound: BoundStatement<'c>) -> Result<()> {
         bound.statement.first_row_only = true;

@@ -30,6 +30,9 @@ pub struct Statement<'a> {
     pub written: &'a str,
     /// Only the first row will be used, so a query that changes nothing may end after it.
     pub first_row_only: bool,
+    /// No other statement runs on the connection until this query's cursor is gone, so rows that are
+    /// read before they are asked for can hold nothing up.
+    pub has_conn_to_itself: bool,
 }
 
 impl<'a> Statement<'a> {
@@ -40,6 +43,7 @@ impl<'a> Statement<'a> {
             id: None,
             written: sql,
             first_row_only: false,
+            has_conn_to_itself: false,
         }
     }
 }

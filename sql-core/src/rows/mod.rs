@@ -10,6 +10,7 @@ use std::sync::Arc;
 use futures_core::Stream;
 use futures_util::stream;
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::task::coop;
 
 use self::away::FromReader;
 use crate::column::ColumnType;
@@ -212,6 +213,10 @@ impl Rows {
                 Ok(Progress::NextSet) => return Ok(false),
                 last => {
                     self.finish(last.clone());
+                    // The connection is free again, so this is the place to let other tasks run.
+                    if last.is_ok() && !coop::has_budget_remaining() {
+                        coop::consume_budget().await;
+                    }
                     return last.map(|_| false);
                 }
             }

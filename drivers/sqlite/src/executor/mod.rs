@@ -57,6 +57,16 @@ impl<'c> Executor<'c> {
         writing.map(|(id, _)| *id)
     }
 
+    pub(crate) fn reads_ahead(&self) -> bool {
+        self.cursors.iter().any(|(_, cursor)| cursor.reads_ahead())
+    }
+
+    pub(crate) fn read_ahead(&mut self) {
+        for (_, cursor) in &mut self.cursors {
+            cursor.read_ahead();
+        }
+    }
+
     /// Runs `sql` once for each row of `args`.
     pub(crate) fn exec(&mut self, sql: &str, args: &OwnedArgs) -> Result<ExecResult> {
         let (conn, pieces) = (self.conn, self.split(sql)?);

@@ -40,6 +40,8 @@ pub(crate) enum Mode {
     QueuedWrite,
     /// It starts at once, and goes on after a drop.
     ToEnd,
+    /// It takes the rows that were read ahead, which any other job gives up. A drop cancels it.
+    Fetch,
 }
 
 /// One connection, as its caller and the threads share it. The reply to a job orders the atomics.
@@ -54,6 +56,8 @@ struct Shared {
     in_transaction: AtomicBool,
     /// As of the same call.
     write_cursors: Mutex<Vec<CursorId>>,
+    /// Since that call, the thread may be reading a cursor's next batch.
+    reads_ahead: AtomicBool,
     has_write_turn: AtomicBool,
     /// It was severed, or a panic may have left it in any state.
     is_lost: AtomicBool,
@@ -70,6 +74,8 @@ impl Shared {
                 .flat_map(|executor| executor.write_cursors()),
         );
         drop(write_cursors);
+        let reads_ahead = executor.as_deref().is_some_and(Executor::reads_ahead);
+        self.reads_ahead.store(reads_ahead, Relaxed);
         if self.has_write_turn.load(Relaxed)
             && !executor.as_deref().is_some_and(Executor::keeps_writers_out)
         {
@@ -110,6 +116,7 @@ impl Worker {
             thread: Mutex::new(None),
             in_transaction: AtomicBool::new(false),
             write_cursors: Mutex::default(),
+            reads_ahead: AtomicBool::new(false),
             has_write_turn: AtomicBool::new(false),
             is_lost: AtomicBool::new(false),
         };
@@ -197,6 +204,13 @@ impl Worker {
         self.send(work, reply, Mode::Plain).await
     }
 
+    /// The search for a next row may never end. It counts as part of the job that it follows.
+    fn stop_reading_ahead(&self) {
+        if self.shared.reads_ahead.load(Relaxed) {
+            self.shared.signals.cancel(self.answered);
+        }
+    }
+
     async fn send<T>(
         &mut self,
         work: Work,
@@ -205,6 +219,9 @@ impl Worker {
     ) -> Result<T> {
         if self.is_lost() {
             return Err(Error::BadConn);
+        }
+        if mode != Mode::Fetch {
+            self.stop_reading_ahead();
         }
         self.sent += 1;
         let (shared, number) = (&*self.shared, self.sent);
@@ -250,6 +267,7 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.shared.database.conns.fetch_sub(1, Relaxed);
+        self.stop_reading_ahead();
         if self.free_conn().is_none_or(|open_conn| open_conn.is_some()) {
             self.shared.close_soon();
         }

@@ -159,6 +159,7 @@ impl Thread {
             }
             conn.note_state(Some(&mut executor));
             reply();
+            executor.read_ahead();
             match self.next()?.work {
                 Work::OnExecutor(next) => work = next,
                 Work::Alone(next) => return Some(End::Displaced(next)),

@@ -7,6 +7,7 @@ mod extras;
 mod hooks;
 mod memory;
 mod pipelines;
+mod read_ahead;
 mod runtimes;
 mod statements;
 mod support;

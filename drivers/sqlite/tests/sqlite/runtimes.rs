@@ -30,6 +30,8 @@ async fn assert_yields(mut step: impl AsyncFnMut()) {
 #[tokio::test]
 async fn a_loop_of_short_calls_lets_other_tasks_run() {
     let db = single("create table t (a); insert into t values (1)").await;
+    assert_yields(async || assert_eq!(one::<i64>(&db, "select a from t").await, 1)).await;
+    assert_yields(async || drop(db.query("select a from t", ()).await.unwrap())).await;
     let conn = db.conn().await.unwrap();
     assert_yields(async || assert_eq!(one::<i64>(&conn, "select a from t").await, 1)).await;
     assert_yields(async || run(&conn, "update t set a = 1").await).await;

@@ -1,5 +1,8 @@
+use std::pin::pin;
+
 use sql_core::Error;
 use sql_testkit::fake::{Op, ResultSet};
+use tokio::task::coop;
 
 use crate::support::*;
 
@@ -19,6 +22,21 @@ fn the_first_row_is_scanned_into_values_or_places() {
             message(too_few),
             "sql: expected 2 destination arguments in Scan, not 1"
         );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_task_whose_turn_is_over_yields_without_its_connection() {
+    on_fake(async |db, _| {
+        fill(db, 1).await?;
+        while coop::has_budget_remaining() {
+            coop::consume_budget().await;
+        }
+        let mut call = pin!(db.query_row("echo", (7,)).scan::<i32>());
+        assert!(poll_once(call.as_mut()).await.is_pending());
+        assert_eq!(db.stats().in_use, 0);
+        assert_eq!(call.await?, 7);
         Ok(())
     });
 }
