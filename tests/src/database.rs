@@ -158,6 +158,13 @@ impl Database {
         self.sessions_where(&postgres, &mysql).await.len()
     }
 
+    /// How many are asleep in [`slow_query`](Self::slow_query). A statement that the server is about
+    /// to refuse counts as [`running`](Self::running) for a moment, but never sleeps.
+    pub async fn sleeping(&self) -> usize {
+        let sessions = self.sessions_where("wait_event = 'PgSleep'", "state = 'User sleep'");
+        sessions.await.len()
+    }
+
     async fn sessions_where(&self, postgres: &str, mysql: &str) -> Vec<i64> {
         let sql = match self.backend {
             Backend::Postgres => format!(

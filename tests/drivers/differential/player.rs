@@ -143,7 +143,7 @@ impl<'a> Stage<'a> {
     async fn slow_query_runs(&self) -> bool {
         match self.database.backend {
             Backend::Sqlite => self.is_running.swap(false, SeqCst),
-            _ => self.database.running(self.slow_query()).await > 0,
+            _ => self.database.sleeping().await > 0,
         }
     }
 
