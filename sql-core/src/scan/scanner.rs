@@ -137,7 +137,7 @@ fn other_to_text(value: ValueRef<'_>) -> Result<Cow<'_, str>, BoxError> {
 }
 
 impl Scanner<'_> for String {
-    #[inline(always)]
+    #[inline]
     fn scan(value: ValueRef<'_>) -> Result<Self, BoxError> {
         match value {
             ValueRef::Text(text) => Ok(text.to_owned()),
