@@ -91,7 +91,7 @@ impl Target<'_> {
             true => pool.dialect().rebind(written),
             false => written.to_owned(),
         };
-        let ends_with_loan = matches!(self.handle, Handle::Held(_));
+        let ends_with_loan = !self.is_on_pool();
         Ok(Prepared::new(pool, sql, ends_with_loan))
     }
 
@@ -141,7 +141,7 @@ impl Target<'_> {
 
     /// The dialect, which a driver that wraps another may show only by connecting.
     pub(crate) async fn settled_dialect(self) -> Result<Dialect> {
-        if self.pool().may_learn_dialect() && matches!(self.handle, Handle::Pool(_)) {
+        if self.pool().may_learn_dialect() && self.is_on_pool() {
             self.hold_conn().await?;
         }
         Ok(self.dialect())

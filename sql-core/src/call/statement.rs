@@ -31,7 +31,7 @@ impl<'a> Target<'a> {
 
     pub(crate) async fn query_dc(self, source: Source<'a>, args: impl Params) -> Result<Rows> {
         let query = Query {
-            is_on_pool: matches!(self.handle, Handle::Pool(_)),
+            is_on_pool: self.is_on_pool(),
             reads_all: false,
         };
         Ok(self.run_statement(source, args, query).await?.claimed())
@@ -43,7 +43,7 @@ impl<'a> Target<'a> {
         args: impl Params,
     ) -> Result<Vec<T>> {
         // On a held connection open rows would make other statements fail, where they can wait.
-        let is_on_pool = matches!(self.handle, Handle::Pool(_));
+        let is_on_pool = self.is_on_pool();
         let query = Query {
             is_on_pool,
             reads_all: !is_on_pool,
@@ -61,7 +61,7 @@ impl<'a> Target<'a> {
     ) -> Result<T> {
         let mut first_row = self.run_statement(source, args, QueryRow).await?;
         // A task that yielded with its connection would make the others queue for theirs.
-        if !coop::has_budget_remaining() && matches!(self.handle, Handle::Pool(_)) {
+        if !coop::has_budget_remaining() && self.is_on_pool() {
             first_row = first_row.apart();
             coop::consume_budget().await;
         }

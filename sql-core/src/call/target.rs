@@ -129,6 +129,10 @@ impl<'q> Target<'q> {
         matches!(self.handle, Handle::Held(held) if held.state.is_tx())
     }
 
+    pub(super) fn is_on_pool(self) -> bool {
+        matches!(self.handle, Handle::Pool(_))
+    }
+
     /// How the database writes SQL.
     pub fn dialect(self) -> Dialect {
         *self.pool().dialect()
