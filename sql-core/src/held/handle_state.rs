@@ -73,7 +73,8 @@ impl HandleState {
             return Err(self.error(end));
         }
         if let Some(ctx) = &self.ctx {
-            ctx.check()?;
+            ctx.check()
+                .map_err(|error| self.error(&End::Failed(error)))?;
         }
         self.parent.as_ref().map_or(Ok(()), |parent| parent.check())
     }

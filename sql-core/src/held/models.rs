@@ -6,8 +6,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use futures_util::FutureExt;
 
 use crate::conn::Conn;
+use crate::context::Context;
 use crate::error::Error;
 use crate::models::{Caller, World, check};
+use crate::rt::preempt;
 use crate::tx::Tx;
 
 fn conn(world: &World) -> Conn {
@@ -70,6 +72,29 @@ fn of_a_commit_and_a_rollback_that_race_one_happens_and_says_so() {
         let reported = (usize::from(commit.is_ok()), usize::from(rollback.is_ok()));
         assert_eq!(commits_and_rollbacks(world), reported);
         assert_ne!(commit.is_ok(), rollback.is_ok());
+    });
+}
+
+#[test]
+fn a_cancel_that_races_a_commit_leaves_no_doubt_if_the_server_answers_at_once() {
+    check(2, 1, |world| {
+        let (ctx, token) = Context::background().with_cancel();
+        let conn = conn(world);
+        let tx = conn.with(&ctx).begin().now_or_never().unwrap().unwrap();
+        drop(conn);
+        let cancel = world.thread(move |_| {
+            preempt();
+            token.cancel();
+        });
+        let commit = Caller::start(async move { tx.commit().await });
+        cancel.join().unwrap();
+        let expected = match world.finish(commit) {
+            Ok(()) => (1, 0),
+            Err(Error::Canceled) => (0, 1),
+            Err(error) => panic!("{error:?}"),
+        };
+        world.assert_at_rest(1, 1);
+        assert_eq!(commits_and_rollbacks(world), expected);
     });
 }
 

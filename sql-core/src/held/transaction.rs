@@ -3,6 +3,9 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::select;
+
 use super::{ConnGuard, End, HandleKind, HandleState, HeldHandle};
 use crate::context::{Context, under};
 use crate::error::{Error, Result};
@@ -26,6 +29,7 @@ impl ConnGuard {
 
     /// Commits a transaction that began under this guard, and that no `Tx` stands for.
     pub(crate) async fn commit_own_tx(mut self, ctx: Option<&Context>) -> Result<()> {
+        ctx.map_or(Ok(()), Context::check)?;
         let handle = HandleState::new(HandleKind::Tx, None, None);
         handle.end(End::Closed);
         self.state().txs.push(handle);
@@ -35,9 +39,19 @@ impl ConnGuard {
             .await
     }
 
+    /// The caller has checked `ctx`. From here on its end stops only the wait for the answer, so the
+    /// commit is polled first: an answer that is there is never reported as unknown.
     async fn commit_unstoppably(self, ctx: Option<&Context>) -> Result<()> {
         let (runtime, limit) = (self.held.pool.runtime(), self.held.pool.cleanup_timeout());
-        match under(ctx, pin!(Unstoppable::new(runtime, limit, self.commit(0)))).await {
+        let commit = Unstoppable::new(runtime, limit, self.commit(0));
+        let result = match ctx {
+            Some(ctx) => {
+                let ended = pin!(ctx.done().map(Err));
+                select(commit, ended).await.factor_first().0
+            }
+            None => commit.await,
+        };
+        match result {
             Err(error @ (Error::Canceled | Error::DeadlineExceeded)) => {
                 Err(Error::outcome_unknown(error))
             }
@@ -123,7 +137,9 @@ impl HeldHandle {
 
     async fn grab_and_commit(&self) -> Result<()> {
         let ctx = self.state.context();
-        let mut guard = under(ctx, pin!(self.grab_conn())).await?;
+        let guard = under(ctx, pin!(self.grab_conn())).await;
+        // Unlike the context, the handle knows whether some work may be stored.
+        let mut guard = guard.map_err(|error| self.check().err().unwrap_or(error))?;
         let depth = guard
             .state()
             .txs

@@ -23,6 +23,24 @@ fn every_row_is_stored_in_order_in_one_transaction() {
 }
 
 #[test]
+fn a_context_that_ends_with_the_last_row_stops_the_commit() {
+    on_fake(async |db, fake| {
+        let (ctx, token) = cancellable();
+        let rows = (0..3).map(|n| (n,)).inspect(|&(n,)| {
+            if n == 2 {
+                token.cancel();
+            }
+        });
+        let result = db.with(&ctx).exec_many("insert", rows).await;
+        assert_err!(result, Error::Canceled);
+        settle().await;
+        assert_eq!((fake.count(Op::Commit), fake.count(Op::Rollback)), (0, 1));
+        assert_eq!(db.stats().idle, 1);
+        Ok(())
+    });
+}
+
+#[test]
 fn one_more_chunk_of_rows_is_made_while_the_database_works() {
     on_fake(async |db, fake| {
         let (gate, made) = (fake.on(Op::Exec).once().gate(), AtomicUsize::new(0));

@@ -143,6 +143,34 @@ fn a_transaction_goes_on_after_an_implicit_commit_and_its_rollback_says_so() {
 }
 
 #[test]
+fn a_context_that_ends_after_an_implicit_commit_does_not_hide_it() {
+    on_fake(async |db, fake| {
+        fake.on(Op::Exec)
+            .sql("create")
+            .restart_tx(TxEnd::ImplicitCommit);
+        fake.on(Op::Exec).sql("slow").hang();
+
+        let (ctx, token) = cancellable();
+        let tx = db.with(&ctx).begin().await?;
+        tx.exec("create", ()).await?;
+        token.cancel();
+        assert_err!(tx.commit().await, Error::TxEndedByStatement);
+
+        // This commit is waiting for the connection when the context ends.
+        let (ctx, token) = cancellable();
+        let tx = db.with(&ctx).begin().await?;
+        tx.exec("create", ()).await?;
+        let cancel = async {
+            settle().await;
+            token.cancel();
+        };
+        let (_, committed, ()) = tokio::join!(tx.exec("slow", ()), tx.commit(), cancel);
+        assert_err!(committed, Error::TxEndedByStatement);
+        Ok(())
+    });
+}
+
+#[test]
 fn an_error_says_whether_its_statement_may_have_taken_effect() {
     on_fake(async |db, fake| {
         let unreadable = db.query_row("insert", ("text",)).scan::<i32>().await;
