@@ -1,6 +1,7 @@
 //! Races between real threads, on the real clock. No test here depends on how long anything takes.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -81,9 +82,10 @@ fn threads_share_a_pool_a_statement_and_a_transaction() {
 
 #[test]
 fn a_context_races_with_a_transactions_queries_and_its_end() {
+    let commits = Arc::new(AtomicUsize::new(0));
     let fake = race(
-        async |_, _| Ok(()),
-        |db, _, id| async move {
+        async |_, _| Ok(Arc::clone(&commits)),
+        |db, commits, id| async move {
             for round in 0..100 {
                 let (ctx, token) = cancellable();
                 let tx = db.with(&ctx).begin().await?;
@@ -93,7 +95,9 @@ fn a_context_races_with_a_transactions_queries_and_its_end() {
                     collect::<i32>(&mut tx.query("numbers", ()).await?).await?;
                     yield_now().await;
                     if round % 2 == 0 {
-                        tx.commit().await
+                        tx.commit().await?;
+                        commits.fetch_add(1, SeqCst);
+                        Ok(())
                     } else {
                         tx.rollback().await
                     }
@@ -107,8 +111,11 @@ fn a_context_races_with_a_transactions_queries_and_its_end() {
             Ok(())
         },
     );
-    assert_eq!(fake.count(Op::Begin), 800);
-    assert_eq!(fake.stored().len(), fake.count(Op::Commit));
+    let commits = commits.load(SeqCst);
+    assert_eq!(fake.count(Op::Commit), commits);
+    assert_eq!(fake.stored().len(), commits);
+    // There may be over 800: a `begin` whose thread is held up is rolled back and started again.
+    assert_eq!(fake.count(Op::Begin), commits + fake.count(Op::Rollback));
 }
 
 #[test]
