@@ -47,6 +47,8 @@ fn one_more_chunk_of_rows_is_made_while_the_database_works() {
         let rows = (0..5000).map(|_| (made.fetch_add(1, SeqCst) as i64,));
         let (result, ()) = tokio::join!(db.exec_many("insert", rows), async {
             gate.reached(1).await;
+            // The reader yields by the real clock, so wait until nothing is left to run.
+            pass(ms(1)).await;
             assert_eq!(made.load(SeqCst), 2048);
             gate.pass(1);
         });
